@@ -8,11 +8,14 @@ import minari
 import numpy as np
 import pytest
 from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
 
 import covey
 from covey.datasets import store
-from covey.datasets.episodes import play
+from covey.datasets.episodes import Episode, play
 from covey.tasks.registry import make_task
 from reports.recorded import IdealFlight, record_flight
 
@@ -39,6 +42,57 @@ def test_minari_loads_ours_and_recovers_its_environment(small_dataset, monkeypat
         assert (theirs.observations == ours.observations).all()
         assert theirs.truncations.tolist() == [False] * 39 + [True]
         assert not theirs.terminations.any()
+
+
+def assert_same(episodes, others):
+    for episode, other in zip(episodes, others, strict=True):
+        assert all(np.array_equal(*parts) for parts in zip(episode, other, strict=True))
+
+
+def rewritten_by_minari(source, folder):
+    """As Covey 0.1.0 wrote its data sets: by Minari's own writer, with chunked arrays and `infos`."""
+    theirs = MinariStorage.read(source / "data")
+    folder.mkdir()
+    storage = MinariStorage.new(folder / "data", theirs.observation_space, theirs.action_space)
+    episodes = theirs.get_episodes(range(theirs.total_episodes))
+    storage.update_episodes(EpisodeBuffer(**parts | {"infos": {}}) for parts in episodes)
+    storage.update_metadata({"covey": theirs.metadata["covey"]})
+    return storage
+
+
+def test_what_minari_wrote_reads_as_what_we_wrote(small_dataset, tmp_path):
+    theirs = rewritten_by_minari(small_dataset, tmp_path / "theirs")
+    assert_same(store.read(tmp_path / "theirs", SPEC), store.read(small_dataset, SPEC))
+    ours = MinariStorage.read(small_dataset / "data")
+    assert list(ours.get_episode_metadata(range(12))) == list(theirs.get_episode_metadata(range(12)))
+
+
+def test_minari_can_add_episodes_to_ours(copied):
+    storage = MinariStorage.read(copied / "data")
+    storage.update_episodes([EpisodeBuffer(**parts | {"id": None}) for parts in storage.get_episodes([3])])
+    episodes = store.read(copied, SPEC)
+    assert_same(episodes[12:], episodes[3:4])
+
+
+@given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=80))
+@settings(max_examples=10)
+def test_episodes_of_any_length_and_end_come_back_whole(tmp_path_factory, ends):
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("ragged")
+    episodes = [
+        Episode(*(rng.random(shape, np.float32) / 4 for shape in ((n + 1, 10), (n, 3), n)), terminated)
+        for n, terminated in ends
+    ]
+    store.write(folder, episodes, SPEC, {"task": "relay", "rules": {}, "sources": {}})
+    assert_same(store.read(folder, SPEC), episodes)
+    for theirs, (steps, terminated) in zip(minari.MinariDataset(folder / "data"), ends, strict=True):
+        assert theirs.terminations.tolist() == [False] * (steps - 1) + [terminated]
+        assert theirs.truncations.tolist() == [False] * (steps - 1) + [not terminated]
+
+
+def test_a_checked_data_set_is_not_read_again_nor_held_after_it_is_read(small_dataset):
+    checked = store.check(small_dataset, SPEC)
+    assert store.read(small_dataset, SPEC) is checked
+    assert store.read(small_dataset, SPEC) is not checked
 
 
 def test_each_stored_step_follows_from_its_action_up_to_the_last(small_dataset):
@@ -110,7 +164,7 @@ def test_a_flight_of_another_task_is_refused(tmp_path):
     ],
 )
 def test_a_bad_episode_is_refused_by_name(copied, key, change, cause):
-    store.read(copied, SPEC)
+    store.check(copied, SPEC)
     with h5py.File(copied / "data/main_data.hdf5", "a") as file:
         values = change(file["episode_3"].pop(key)[()])
         file["episode_3"][key] = values
@@ -194,14 +248,14 @@ def test_a_data_set_alone_trains_a_policy(tmp_path, monkeypatch):
         observation_space=spaces.Box(-np.inf, np.inf, (2,), np.float64),
         action_space=spaces.Box(1, 3, (1,), np.float64),
     )
-    settings = {"memory": 4, "hidden": [16], "batch": 8, "lr": 0.02}
+    network = {"memory": 4, "hidden": [16], "batch": 8, "lr": 0.02}
     policy = covey.train(
         "data",
         tmp_path / "run",
         dataset="lab/theirs-v1",
         algo="bc",
         steps=150,
-        settings=settings,
+        settings=network,
         curve_points=1,
         quiet=True,
     )

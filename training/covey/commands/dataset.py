@@ -25,7 +25,7 @@ def command(
     expert_preset: Annotated[str | None, Option(help="The preset of td3-online that trains it.")] = None,
     expert_steps: Annotated[int | None, Option(help="Its steps, if not the preset's.")] = None,
     noise: Annotated[
-        float | None, Option(help="On the expert's actions, in units of half their range. Default 0.3.")
+        float | None, Option(help="On the expert's actions, in units of half their range. Default 0.2.")
     ] = None,
     seed: Annotated[int, Option(help="Of the expert's training and of the episodes.")] = 0,
     assignments: Annotated[

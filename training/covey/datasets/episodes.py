@@ -37,7 +37,9 @@ def with_noise(act: Act, deviation: float, rng: np.random.Generator) -> Act:
     return noisy
 
 
-def play(batch: Batch, act: Act) -> tuple[list[Episode], list[dict[str, np.ndarray]]]:
+def play(
+    batch: Batch, act: Act, on_step: Callable[[], None] = lambda: None
+) -> tuple[list[Episode], list[dict[str, np.ndarray]]]:
     """One new episode in each of the batch's environments, and their scores."""
     view = batch.view() if not batch.task.steps.any() else batch.reset()
     observations, actions, rewards = [view.observation[:, 0]], [], []
@@ -46,6 +48,7 @@ def play(batch: Batch, act: Act) -> tuple[list[Episode], list[dict[str, np.ndarr
     while not lengths.all():
         action = checked_actions(batch.spec, batch.num_envs, act(batch.task))
         step = batch.step(action)
+        on_step()
         actions.append(action[:, 0])
         rewards.append(step.reward)
         observations.append(step.view.observation[:, 0])

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.datasets.checks import checked
 from covey.datasets.episodes import Episode
-from covey.datasets.store import checked
 from covey.errors import InputError
 from covey.policy.spec import Spec
 from covey.reports.flight_log import read_flight
@@ -33,8 +33,7 @@ def flown_episodes(folders: Sequence[Path], task: str, spec: Spec) -> list[Episo
                 "rewards": flown.rewards,
                 "terminations": (np.arange(steps) == steps - 1) & flown.terminated,
             }
-            where = f"{folder}: episode {flown.index}"
-            episodes.append(checked(parts, spec.features, np.array(spec.action_limits), where))
+            episodes += checked([(flown.index, parts)], spec.features, np.array(spec.action_limits), folder)
         if len(episodes) == before:
             raise InputError(f"the flight {folder} ended before its first step")
     return episodes

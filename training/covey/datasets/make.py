@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rich.console import Console
+from rich.progress import Progress
 
 from covey.config import merged
 from covey.datasets import store
@@ -76,25 +79,35 @@ def make_dataset(
     (folder / MARKER).touch()
     if act is None and plan.expert_episodes:
         act = _trained_expert(task, folder / EXPERT, _expert_config(plan, seed, whole_rules), quiet)
-    for name, count in (("expert", plan.expert_episodes), ("random", plan.episodes - plan.expert_episodes)):
-        if count:
-            batch = Batch(
-                make_task(task, whole_rules, count), seed, stream=_STREAMS[name], disturbances=disturbances
-            )
-            noisy = with_noise(act, plan.noise, batch.rng) if act and name == "expert" else None
-            played, scores = play(batch, noisy or scripted(probe, "random", seed))
-            columns = {key: np.concatenate([part[key] for part in scores]) for key in scores[0]}
-            sources[name] = _source(played, means(columns))
-            episodes += played
-    counts = {name: source.episodes for name, source in sources.items()}
-    origin = {
-        "task": task,
-        "rules": whole_rules,
-        "sources": counts,
-        "seed": seed,
-        "recipe": plan.model_dump(),
-    }
-    store.write(folder, episodes, spec, origin)
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=quiet or not console.is_terminal) as progress:
+        for name, count in (
+            ("expert", plan.expert_episodes),
+            ("random", plan.episodes - plan.expert_episodes),
+        ):
+            if count:
+                batch = Batch(
+                    make_task(task, whole_rules, count),
+                    seed,
+                    stream=_STREAMS[name],
+                    disturbances=disturbances,
+                )
+                noisy = with_noise(act, plan.noise, batch.rng) if act and name == "expert" else None
+                line = progress.add_task(f"playing {name} episodes", total=spec.max_steps)
+                played, scores = play(
+                    batch, noisy or scripted(probe, "random", seed), partial(progress.advance, line)
+                )
+                columns = {key: np.concatenate([part[key] for part in scores]) for key in scores[0]}
+                sources[name] = _source(played, means(columns))
+                episodes += played
+        origin = {
+            "task": task,
+            "rules": whole_rules,
+            "sources": {name: source.episodes for name, source in sources.items()},
+            "seed": seed,
+            "recipe": plan.model_dump(),
+        }
+        store.write(folder, progress.track(episodes, description="writing"), spec, origin)
     return sources
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -12,10 +12,11 @@ import minari
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from minari.storage import get_dataset_path
 
+from covey.datasets import hdf5
+from covey.datasets.checks import ARRAYS, checked
 from covey.datasets.episodes import Episode
 from covey.errors import InputError
 from covey.files import read_text
@@ -31,7 +32,7 @@ _METADATA = "metadata.json"
 _ID = re.compile(r"([\w-]+/)*[\w-]+-v\d+")
 
 
-def write(folder: Path, episodes: Sequence[Episode], spec: Spec, origin: Mapping[str, Any]) -> None:
+def write(folder: Path, episodes: Iterable[Episode], spec: Spec, origin: Mapping[str, Any]) -> None:
     """Write `folder/data`, whole or not at all. `origin` has the `task`, its `rules` and the `sources`."""
     task, scratch = origin["task"], folder / f".{DATA}.partial"
     env_spec = None
@@ -45,9 +46,12 @@ def write(folder: Path, episodes: Sequence[Episode], spec: Spec, origin: Mapping
     storage = MinariStorage.new(
         scratch.resolve(), faces.observation_space(spec), faces.action_space(spec), env_spec
     )
-    storage.update_episodes(map(_buffer, episodes))
+    steps = hdf5.write(scratch, episodes)
     storage.update_metadata(
         {
+            "total_episodes": len(steps),
+            "total_steps": sum(steps),
+            "dataset_size": storage.get_size(),
             "dataset_id": _id_of(folder),
             "minari_version": minari.__version__,
             "description": f"{task}: "
@@ -65,18 +69,6 @@ def write(folder: Path, episodes: Sequence[Episode], spec: Spec, origin: Mapping
 def _id_of(folder: Path) -> str:
     name = re.sub(r"[^\w-]", "_", folder.resolve().name)
     return name if _ID.fullmatch(name) else f"{name}-v0"
-
-
-def _buffer(episode: Episode) -> EpisodeBuffer:
-    last = np.arange(len(episode.rewards)) == len(episode.rewards) - 1
-    parts: dict[str, Any] = {
-        "observations": episode.observations,
-        "actions": episode.actions,
-        "rewards": episode.rewards,
-        "terminations": last & episode.terminated,
-        "truncations": last & (not episode.terminated),
-    }
-    return EpisodeBuffer(**parts, infos={})
 
 
 def locate(name: str | Path) -> Path:
@@ -151,12 +143,19 @@ def rules_of(name: str | Path | None) -> dict[str, Any]:
 
 def read(name: str | Path, spec: Spec) -> tuple[Episode, ...]:
     """Every episode, checked against the task's spaces."""
+    episodes = check(name, spec)
+    _read.cache_clear()
+    return episodes
+
+
+def check(name: str | Path, spec: Spec) -> tuple[Episode, ...]:
+    """As `read`, but the episodes are held for the next `read`, unless their files change first."""
     stats = (file.stat() for file in locate(name).iterdir())
     stamps = frozenset((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in stats)
     return _read(str(name), spec.features, spec.action_limits, stamps)
 
 
-@lru_cache(maxsize=1)  # a run checks its data before it touches its folder, and then reads it
+@lru_cache(maxsize=1)
 def _read(name: str, features: int, action_limits: tuple, _stamps: frozenset) -> tuple[Episode, ...]:
     storage = _open(name)
     limits, found = np.array(action_limits), _action_limits(storage)
@@ -174,40 +173,11 @@ def _read(name: str, features: int, action_limits: tuple, _stamps: frozenset) ->
             f"{name}: its action limits are {found.astype(float).round(6).tolist()!s:.100},"
             f" and the task's {limits.round(6).tolist()!s:.100}"
         )
-    episodes = []
     with _reading(name):
-        for index, parts in enumerate(storage.get_episodes(range(storage.total_episodes))):
-            episodes.append(checked(parts, features, limits, f"{name}: episode {index}"))
-    return tuple(episodes)
-
-
-def checked(parts: Mapping[str, Any], features: int, limits: np.ndarray, where: str) -> Episode:
-    """An episode from its arrays, under Minari's names, or an error that names the first fault."""
-    steps = len(parts["rewards"])
-    if not steps:
-        raise InputError(f"{where} is empty")
-    shapes = {
-        "observations": (steps + 1, features),
-        "actions": (steps, len(limits)),
-        "rewards": (steps,),
-        "terminations": (steps,),
-    }
-    arrays = []
-    for key, shape in shapes.items():
-        with np.errstate(over="ignore"):
-            array = np.asarray(parts[key], np.float32)
-        if array.shape != shape:
-            raise InputError(f"{where}: {key} have the shape {array.shape}, and {steps} steps need {shape}")
-        if not np.isfinite(array).all():
-            step = np.argwhere(~np.isfinite(array))[0, 0]
-            fault = "NaN" if np.isnan(array[step]).any() else "infinity"
-            raise InputError(f"{where}: {key} hold {fault} at step {step}")
-        arrays.append(array)
-    observations, actions, rewards, terminations = arrays
-    low, high = limits.T
-    outside = np.maximum(low - actions, actions - high) > 1e-4 * (high - low)
-    if outside.any():
-        raise InputError(f"{where}: actions leave the action space at step {np.argwhere(outside)[0, 0]}")
-    if terminations[:-1].any():
-        raise InputError(f"{where} goes on after it terminated at step {terminations.argmax()}")
-    return Episode(observations, actions, rewards, bool(terminations[-1]))
+        count = storage.total_episodes
+        stored = (
+            hdf5.read(storage.data_path, count, ARRAYS)
+            if storage.FORMAT == "hdf5"
+            else storage.get_episodes(range(count))
+        )
+        return tuple(checked(enumerate(stored), features, limits, name))
