@@ -1,8 +1,7 @@
 """Writes an actor as one ONNX file, after checking that the file plays whole episodes as torch does."""
 
 import copy
-import logging
-import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,9 @@ import torch
 from covey.errors import CoveyError, InputError
 from covey.files import write_atomic
 from covey.networks.actor import ILLEGAL, Actor, TorchRunner
-from covey.policy.format import OUTPUTS, PolicyInfo
+from covey.policy.format import PolicyInfo
 from covey.policy.runner import Outputs, Policy, Runner
-from covey.policy.spec import Spec
-from covey.runs import checkpoint
+from covey.runs import checkpoint, graph
 from covey.runs.config import TrainConfig
 from covey.runs.evaluate import evaluate
 from covey.runs.loop import build_algorithm
@@ -25,40 +23,6 @@ from covey.tasks.registry import TRUSTED, make_task
 
 CHECKED_EPISODES = 8
 TOLERANCE = 1e-4
-
-
-def to_onnx(actor: Actor, spec: Spec) -> onnx.ModelProto:
-    """The graph. `values` and `attention` stay in it as named tensors, for `covey explain`."""
-    rows = 3
-    example = {"observation": torch.zeros(rows, spec.features)}
-    if actor.state_size:
-        example["state"] = torch.zeros(rows, actor.state_size)
-    if actor.layers:
-        example["inbox"] = torch.zeros(rows, actor.layers, actor.width)
-    if spec.masked:
-        example["mask"] = torch.ones(rows, spec.actions, dtype=torch.bool)
-    vehicles = torch.export.Dim("vehicles")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            actor,
-            kwargs=example,
-            input_names=list(example),
-            output_names=list(actor(**example)),
-            dynamic_shapes={name: {0: vehicles} for name in example},
-            opset_version=18,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    for output in [output for output in graph.output if output.name not in OUTPUTS]:
-        graph.output.remove(output)
-    # The exporter's notes hold stack traces, and so the paths of the machine that trained it.
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        del part.metadata_props[:]
-    return model
 
 
 class _Compared(Runner):
@@ -86,13 +50,25 @@ def _serialised(model: onnx.ModelProto, info: PolicyInfo) -> bytes:
     return model.SerializeToString()
 
 
-def write_policy(actor: Actor, info: PolicyInfo, path: Path, score_episodes: int) -> Policy:
-    """Export, check, score and write. `info.task` is imported, so it must come from the user."""
-    actor = copy.deepcopy(actor).cpu().eval()
-    model = to_onnx(actor, info.spec)
+def _checked(model: onnx.ModelProto, actor: Actor, info: PolicyInfo, path: Path) -> Policy:
     draft = Policy(path, content=_serialised(model, info), threads=torch.get_num_threads())
     task = make_task(info.task, info.rules, CHECKED_EPISODES)
     rollout(task, Driver(_Compared(draft, actor)), seed=0, stream=VALIDATION)
+    return draft
+
+
+def _sound_graph(actor: Actor, info: PolicyInfo, path: Path) -> tuple[onnx.ModelProto, Policy]:
+    """A kept graph passes the same check as a new one, and is traced again if it fails."""
+    if (model := graph.recalled(actor, info.spec)) is not None:
+        with suppress(CoveyError):
+            return model, _checked(model, actor, info, path)
+    model = graph.traced(actor, info.spec)
+    return model, _checked(model, actor, info, path)
+
+
+def write_policy(actor: Actor, info: PolicyInfo, path: Path, score_episodes: int) -> Policy:
+    """Export, check, score and write. `info.task` is imported, so it must come from the user."""
+    model, draft = _sound_graph(copy.deepcopy(actor).cpu().eval(), info, path)
     score = evaluate(draft, episodes=score_episodes, task=info.task).metrics
     write_atomic(
         path, _serialised(model, info.model_copy(update={"score": score, "score_episodes": score_episodes}))
