@@ -262,3 +262,5 @@ def test_a_data_set_alone_trains_a_policy(tmp_path, monkeypatch):
     probes = np.array([[400.0, 500], [500, 450], [600, 550]])
     assert policy.run(probes).action == pytest.approx(rule(probes), abs=0.1)
     assert policy.info.score == {"return": None}
+    with pytest.raises(covey.InputError, match=r"no task to be scored on.*--task module:callable"):
+        covey.evaluate(policy)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from covey.commands.options import Overwrite, format_scores
-from covey.errors import InputError
+from covey.commands.rule_changes import RuleChanges, parse_rule_changes
 
 
 def command(
@@ -28,26 +28,19 @@ def command(
         float | None, Option(help="On the expert's actions, in units of half their range. Default 0.2.")
     ] = None,
     seed: Annotated[int, Option(help="Of the expert's training and of the episodes.")] = 0,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="rules.KEY=VALUE", help="Change one of the task's rules.")
-    ] = None,
+    assignments: RuleChanges = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a Minari data set from an expert, a random policy or recorded flights."""
-    from covey.config import parse_assignments
     from covey.datasets.make import make_dataset
 
-    changes = parse_assignments(assignments or [])
-    rules = changes.pop("rules", {})
-    if changes or not isinstance(rules, dict):
-        raise InputError("dataset can --set only rules.KEY=VALUE")
     sources = make_dataset(
         task,
         out,
         flights=flights or (),
         expert=expert,
         seed=seed,
-        rules=rules,
+        rules=parse_rule_changes(assignments),
         overwrite=overwrite,
         episodes=episodes,
         expert_share=expert_share,

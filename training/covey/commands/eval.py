@@ -9,6 +9,7 @@ from typer import Option
 from covey.commands.options import Loss, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
 from covey.errors import InputError
+from covey.reports.terminal import counted
 
 
 def command(
@@ -52,9 +53,8 @@ def command(
     if as_json:
         print(json.dumps(result.summary()))
         return
-    print(
-        f"{result.task}: {result.vehicles} vehicles, {episodes} episodes, seed {seed} (mean ± 95% interval)"
-    )
+    size = f"{counted(result.vehicles, 'vehicle')}, {counted(episodes, 'episode')}"
+    print(f"{result.task}: {size}, seed {seed} (mean ± 95% interval)")
     for name, mean in result.metrics.items():
         spread = result.half_widths[name]
         print(

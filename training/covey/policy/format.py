@@ -21,6 +21,7 @@ MAX_POLICY_BYTES = 200_000_000
 SHIPPED = Path(__file__).parent / "shipped"
 INPUTS = ("observation", "state", "inbox", "mask")
 OUTPUTS = ("action", "next_state", "outbox")
+ILLEGAL = -1e9  # the value of an action that the mask forbids
 _PREFIX = "covey."
 
 

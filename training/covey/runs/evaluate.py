@@ -12,12 +12,14 @@ from covey.config import Model, merged
 from covey.errors import InputError
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
+from covey.runs.cores import usable_cores
 from covey.runs.rollout import Driver, Episodes, means, rollout
 from covey.tasks.base import Task
 from covey.tasks.batch import random_actions
-from covey.tasks.registry import make_task, task_for_policy
+from covey.tasks.registry import DATA, make_task, task_for_policy
 
 ROWS_AT_ONCE = 2048  # vehicles in one pass: enough to hide the call overhead, few enough to stay in cache
+MAX_THREADS = 4  # left to itself, onnxruntime pins one to each of the machine's cores, allowed or not
 
 
 class _Request(Model):
@@ -82,7 +84,14 @@ def evaluate(
     rules = merged(rules or {}, {"vehicles": vehicles})
     act: Callable[[Task], np.ndarray]
     if baseline is None:
-        policy = policy if isinstance(policy, Policy) else Policy(policy, threads=0)
+        policy = (
+            policy if isinstance(policy, Policy) else Policy(policy, threads=min(usable_cores(), MAX_THREADS))
+        )
+        if task is None and policy.info.task == DATA:
+            raise InputError(
+                f"{policy.path} learnt from a data set alone, so it has no task to be scored on: name the"
+                " data's environment with --task module:callable"
+            )
         name, probe = task or policy.info.task, task_for_policy(policy.info, task, rules)
         act = Driver(policy, radio)
     else:

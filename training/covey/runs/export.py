@@ -10,8 +10,8 @@ import torch
 
 from covey.errors import CoveyError, InputError
 from covey.files import write_atomic
-from covey.networks.actor import ILLEGAL, Actor, TorchRunner
-from covey.policy.format import PolicyInfo
+from covey.networks.actor import Actor, TorchRunner
+from covey.policy.format import ILLEGAL, PolicyInfo
 from covey.policy.runner import Outputs, Policy, Runner
 from covey.runs import checkpoint, graph
 from covey.runs.config import TrainConfig
@@ -19,7 +19,7 @@ from covey.runs.evaluate import evaluate
 from covey.runs.loop import build_algorithm
 from covey.runs.rollout import Driver, rollout
 from covey.tasks.draws import VALIDATION
-from covey.tasks.registry import TRUSTED, make_task
+from covey.tasks.registry import DATA, TRUSTED, make_task
 
 CHECKED_EPISODES = 8
 TOLERANCE = 1e-4
@@ -93,9 +93,16 @@ def export(run: str | Path, out: str | Path, *, task: str | None = None, overwri
     if Path(out).is_dir() or (Path(out).exists() and not overwrite):
         raise InputError(f"{out} already exists: choose another file, or pass --overwrite")
     state = checkpoint.load(Path(run))
+    if state["config"]["task"] == DATA and task not in (None, DATA):
+        raise InputError(
+            f"{run} learnt from a data set alone: export it without --task, and give that to eval"
+        )
     config = TrainConfig.parse(state["config"] | {"device": "cpu"} | ({"task": task} if task else {}))
     if task is None and config.task not in TRUSTED:
         raise InputError(f"this run is of a user's own task, {config.task!r:.80}: name it with --task")
     algorithm = build_algorithm(config, Path(run))
-    algorithm.actor.load_state_dict(state["loop"]["algorithm"]["actor"])
+    try:
+        algorithm.actor.load_state_dict(state["loop"]["algorithm"]["actor"])
+    except RuntimeError:
+        raise InputError(f"the network of {run} does not fit the task {config.task}") from None
     return export_actor(algorithm.actor, config, Path(out))

@@ -18,25 +18,41 @@ class Driver:
 
     def __init__(self, runner: Runner, radio: Radio | None = None) -> None:
         self.runner, self.radio = runner, radio or Radio()
-        self.state: np.ndarray | None = None
+        self._state = np.zeros(0, np.float32)  # [envs, vehicles, size]
         self.messages_used = self.messages_sent = 0
 
     def __call__(self, task: Task) -> np.ndarray:
+        """The policy runs for unfinished episodes alone. The others get any legal action."""
+        spec, finished = task.spec, task.finished
+        if not task.steps.any():
+            self._state = np.zeros((task.num_envs, spec.vehicles, self.runner.state_size), np.float32)
+        if not finished.any():
+            return self._act(task, slice(None))
+        chosen = self._act(task, ~finished)
+        actions = np.zeros((task.num_envs, *chosen.shape[1:]), chosen.dtype)
+        actions[~finished] = chosen
+        if (mask := task.mask(np.flatnonzero(finished))) is not None:
+            actions[finished] = mask.argmax(-1)
+        return actions
+
+    def _act(self, task: Task, running: slice | np.ndarray) -> np.ndarray:
         runner, spec = self.runner, task.spec
-        view = look(task, np.arange(task.num_envs), self.radio, runner.layers)
+        view = look(task, np.arange(task.num_envs)[running], self.radio, runner.layers)
         observation = view.observation.reshape(-1, spec.features)
         mask = None if view.mask is None else view.mask.reshape(-1, spec.actions)
-        state = self.state if task.steps.any() else None
+        state = self._state[running].reshape(len(observation), -1).copy() if runner.state_size else None
         inbox = None
         if view.weights is not None:
             inbox = runner.exchange(observation, state, view.weights, mask)
             flying = view.active.sum(1)
             self.messages_sent += runner.layers * int((flying * (flying - 1)).sum())
             self.messages_used += int(np.count_nonzero(view.weights * view.active[:, None, :, None]))
-        action, self.state, _ = runner.run(observation, state, inbox, mask)
+        action, state, _ = runner.run(observation, state, inbox, mask)
         if not (action >= 0 if spec.discrete else np.isfinite(action)).all():
             raise CoveyError("the policy returned NaN")
-        return action.reshape(task.num_envs, spec.vehicles, *action.shape[1:])
+        if state is not None:
+            self._state[running] = state.reshape(-1, spec.vehicles, runner.state_size)
+        return action.reshape(-1, spec.vehicles, *action.shape[1:])
 
 
 class Episodes(NamedTuple):

@@ -1,56 +1,32 @@
 """Puts a policy that was trained elsewhere into Covey's format, and scores it on its task."""
 
-import copy
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
-import torch
 from pydantic import Field
-from torch import Tensor, nn
 
 from covey.config import Model
 from covey.errors import InputError
 from covey.files import write_atomic
-from covey.networks.actor import Actor
 from covey.policy.format import PolicyInfo
 from covey.policy.runner import Policy
-from covey.policy.spec import Spec
 from covey.runs.evaluate import evaluate
-from covey.runs.export import write_policy
 from covey.runs.wrap_graph import load_plain, with_signature
 from covey.tasks.batch import Batch, View
 from covey.tasks.registry import make_task
+
+if TYPE_CHECKING:
+    from torch import nn
 
 PROBE_EPISODES = 5
 
 
 class _Request(Model):
     episodes: int = Field(ge=1, le=100_000)
-
-
-class _Outside(Actor):
-    def __init__(self, spec: Spec, module: nn.Module) -> None:
-        super().__init__(spec)
-        self.module = module
-
-    def head(self, observation: Tensor, state: Tensor | None, inbox: Tensor | None) -> dict[str, Tensor]:
-        return {"values": self.module(observation)}
-
-
-@torch.no_grad()
-def _check_module(module: nn.Module, spec: Spec) -> None:
-    wanted = f"[rows, {spec.features}] observations to [rows, {spec.actions}] floats, one for each action"
-    device = next(module.parameters(), torch.zeros(())).device
-    try:
-        values = module(torch.zeros(3, spec.features, device=device))
-    except (RuntimeError, TypeError) as error:
-        raise InputError(f"the module must map {wanted}: {error}") from error
-    if not (isinstance(values, Tensor) and values.shape == (3, spec.actions) and values.is_floating_point()):
-        raise InputError(f"the module must map {wanted}")
 
 
 def _check_rows(policy: Policy, view: View, source: Path) -> None:
@@ -66,7 +42,7 @@ def _check_rows(policy: Policy, view: View, source: Path) -> None:
 
 
 def wrap(
-    model: str | Path | nn.Module,
+    model: "str | Path | nn.Module",
     task: str,
     out: str | Path,
     *,
@@ -82,12 +58,14 @@ def wrap(
         raise InputError(f"{path} already exists: choose another file, or pass --overwrite")
     probe = make_task(task, rules, PROBE_EPISODES)
     described = {"task": task, "rules": probe.rules.model_dump(mode="json"), "spec": probe.spec}
-    if isinstance(model, nn.Module):
-        _check_module(copy.deepcopy(model).eval(), probe.spec)
+    if not isinstance(model, str | Path):
+        from covey.runs.export import write_policy  # an ONNX file is wrapped without loading torch
+        from covey.runs.wrap_module import as_actor
+
         info = PolicyInfo.parse(
             described | {"algorithm": "wrapped", "command": f"covey.wrap(module, {task!r})"}
         )
-        return write_policy(_Outside(probe.spec, model), info, path, episodes)
+        return write_policy(as_actor(model, probe.spec), info, path, episodes)
 
     source = Path(model)
     if path.resolve() == source.resolve():

@@ -9,8 +9,7 @@ from onnx import TensorProto, compose, helper, numpy_helper
 
 from covey.errors import InputError
 from covey.files import read_bytes
-from covey.networks.actor import ILLEGAL
-from covey.policy.format import MAX_POLICY_BYTES
+from covey.policy.format import ILLEGAL, MAX_POLICY_BYTES
 from covey.policy.spec import Spec
 
 OLDEST_OPSET = 9
