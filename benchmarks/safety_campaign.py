@@ -27,9 +27,11 @@ from benchmarks import safety_hunt
 from covey.policy.radio import Partition, Radio
 from covey.sites.geometry import Fence, Origin
 from covey.sites.site import load_site
+from covey_sim.autopilot.status import DEAD_RECKONING_S
 from covey_sim.faults import FREEZE_S, KINDS, OF_THE_SWARM, StagedFault
 
 LEAST_APART_M = 1.5
+DRAWN = [kind for kind in KINDS if kind != "gnss"]  # `position` is the same loss with no warning
 MOST_WIND_M_S = 8.0
 FAULTS_UNTIL_S = 75.0  # from the pads to the landing
 PX4_VEHICLES = 4
@@ -95,10 +97,10 @@ def draw_radio(rng: np.random.Generator, vehicles: int) -> Radio:
 def draw_faults(rng: np.random.Generator, vehicles: int) -> list[str]:
     """A refused arming or a dead simulator leaves little to test, so those are rarer."""
     odds = np.array(
-        [0.1 if kind in ("arming", "simulator") else 0.5 if kind == "mission" else 1 for kind in KINDS]
+        [0.1 if kind in ("arming", "simulator") else 0.5 if kind == "mission" else 1 for kind in DRAWN]
     )
     faults = []
-    for kind in rng.choice(list(KINDS), rng.integers(1, 4), p=odds / odds.sum()):
+    for kind in rng.choice(DRAWN, rng.integers(1, 4), p=odds / odds.sum()):
         subject = "" if kind in OF_THE_SWARM else f":{rng.integers(vehicles)}"
         faults.append(f"{kind}{subject}@{0 if kind == 'arming' else rng.uniform(5, FAULTS_UNTIL_S):.1f}")
     return faults
@@ -116,8 +118,9 @@ def judge(out: Path, fence: Fence, vehicles: int, faults: list[str]) -> Outcome:
     inside_m[fence.outside(rows[:, 2:])] *= -1
     flown_m = np.nansum(np.linalg.norm(np.diff(tracks[..., :2], axis=0), axis=-1)) / vehicles
     blind = np.zeros(len(rows), bool)
-    for fault in (StagedFault.parse(text, vehicles) for text in faults if text.startswith("position")):
-        blind |= (rows[:, 1] == fault.vehicle) & (rows[:, 0] > fault.time_s)
+    for fault in (StagedFault.parse(text, vehicles) for text in faults):
+        after_s = {"position": 0.0, "gnss": DEAD_RECKONING_S}.get(fault.kind, np.inf)
+        blind |= (rows[:, 1] == fault.vehicle) & (rows[:, 0] > fault.time_s + after_s)
     adrift_m = abs(inside_m[blind].min(initial=0))
     return Outcome(float(apart_m), float(inside_m[~blind].min()), float(adrift_m), float(flown_m))
 
@@ -138,7 +141,7 @@ def signal_in_flight(out: Path, fault: StagedFault, over: threading.Event) -> bo
 
 
 def fly_one(
-    seed: int, folder: Path, autopilot: str = "embedded", physics: str = "embedded"
+    seed: int, folder: Path, autopilot: str = "embedded", physics: str = "embedded", gnss: bool = False
 ) -> tuple[Outcome, str]:
     """The outcome of the flight that `seed` draws, and its conditions in words."""
     rng = np.random.default_rng(seed)
@@ -162,6 +165,7 @@ def fly_one(
             raise RuntimeError(f"the flight of seed {seed} ended before its fault, {faults[0]}")
     else:
         faults, wind_m_s = draw_faults(rng, vehicles), rng.uniform(0, MOST_WIND_M_S)
+        faults = [fault.replace("position", "gnss") if gnss else fault for fault in faults]
         covey_sim.rehearse(policy, out, faults=faults, wind=wind_m_s, **options)
     radio_words = radio.model_dump_json(exclude_defaults=True)
     conditions = f"{vehicles} vehicles, wind {wind_m_s:.1f} m/s, {' '.join(faults)}, radio {radio_words}"
@@ -174,13 +178,14 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first flight's seed")
     parser.add_argument("--autopilot", choices=["embedded", "px4"], default="embedded")
     parser.add_argument("--physics", choices=["embedded", "gazebo"], default="embedded")
+    parser.add_argument("--gnss", action="store_true", help="lose a position only 5 s after the GNSS fix")
     parser.add_argument("--keep", type=Path, help="keep each flight in a new folder under this one")
     given = parser.parse_args()
     outcomes = []
     for seed in range(given.first, given.first + given.flights):
         with tempfile.TemporaryDirectory() as scratch:
             folder = (given.keep or Path(scratch)) / f"seed-{seed}"
-            outcome, conditions = fly_one(seed, folder, given.autopilot, given.physics)
+            outcome, conditions = fly_one(seed, folder, given.autopilot, given.physics, given.gnss)
         outcomes.append(outcome)
         figures = (
             f"apart {outcome.apart_m:5.2f} m, inside {outcome.inside_m:5.2f} m, flew {outcome.flown_m:3.0f} m"

@@ -11,6 +11,8 @@ from launch.events import matches_action
 from launch.events.process import ProcessExited, SignalProcess
 from launch.substitutions import LaunchConfiguration
 
+from covey.sites.distances import SEPARATION_M
+
 ARGUMENTS = {
     "policy": ("coverage", "a policy file, a run's folder, or a task with a shipped policy"),
     "out": ("", "the folder for the recording and the report; default: a new dated one"),
@@ -23,7 +25,7 @@ ARGUMENTS = {
     "site": ("", "a .plan, KML, GeoJSON or site TOML file"),
     "autopilot": ("px4", "px4 or embedded"),
     "physics": ("", "gazebo (the default, unless connect is given) or embedded"),
-    "separation": ("2.5", "metres that the safety filter keeps between vehicles"),
+    "separation": (str(SEPARATION_M), "metres that the safety filter keeps between vehicles"),
     "wind": ("0", "mean wind in m/s (embedded autopilot)"),
     "task": ("", "module:callable of your own task"),
     "set": ("", "rules.KEY=VALUE, with spaces between several"),

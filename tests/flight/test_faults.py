@@ -22,6 +22,7 @@ def safe(flown):
         ("link", ["link_lost"]),
         ("battery", ["low_battery"]),
         ("position", ["position_lost"]),
+        ("gnss", ["gnss_lost", "position_lost"]),
         ("nan", ["policy_failed"]),
     ],
 )
@@ -38,6 +39,37 @@ def test_a_failing_vehicle_comes_down_where_it_is_and_the_rest_finish(stage, sta
     assert after[:, 3].max() < 10.5, "PX4's default would climb to 30 m and fly home"
     assert np.linalg.norm(after[-1, 1:3] - after[0, 1:3]) < 6 or staged == "position"  # that one drifts
     assert flown["faults"][-1]["outcome"] in (rehearsal.out / "report.html").read_text()
+
+
+def descent(stage, fault):
+    """Vehicle 0's time to the ground, its speed there, and how far the wind took it."""
+    rehearsal = stage("coverage", f"{fault}:0@{FAULT_S}", steps=8, vehicles=2, wind=6)
+    rehearsal.run()
+    track = records.tracks(rehearsal.out, 0)
+    air = track[(track[:, 0] >= FAULT_S) & (track[:, 3] > 0)]
+    assert rehearsal.fleet._vehicles[0].status.parameters["MPC_LAND_SPEED"] == pytest.approx(0.7)
+    return air[-1, 0] - FAULT_S, 10 * (air[-2, 3] - air[-1, 3]), np.linalg.norm(air[-1, 1:3] - air[0, 1:3])
+
+
+def test_a_vehicle_adrift_comes_down_fast_but_lands_softly_and_uses_a_receivers_warning(stage):
+    blind_s, blind_m_s, blind_m = descent(stage, "position")
+    _, warned_m_s, warned_m = descent(stage, "gnss")
+    assert blind_s < 10.5, "10 m at PX4's own 0.7 m/s takes 14 s"
+    assert max(blind_m_s, warned_m_s) < 0.8 and warned_m < blind_m / 2
+
+
+def test_a_pilot_who_takes_a_vehicle_adrift_gets_its_usual_landing_speed(stage):
+    rehearsal = stage("coverage", f"position:0@{FAULT_S}", steps=8, vehicles=1)
+    parameters, speeds_m_s = rehearsal.fleet._vehicles[0].status.parameters, []
+
+    def take_over(each):
+        speeds_m_s.append(parameters["MPC_LAND_SPEED"])
+        if each.fleet.time_s == FAULT_S + 2:
+            each.fleet.lose_position(0, False)
+            each.fleet.pilot_sets_mode(0, "POSCTL")
+
+    rehearsal.run(take_over)
+    assert max(speeds_m_s) == 1.5 and speeds_m_s[10 * (FAULT_S + 3)] == pytest.approx(0.7)
 
 
 def test_a_process_that_thaws_does_not_let_the_autopilot_back_into_offboard(stage):

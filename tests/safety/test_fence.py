@@ -131,5 +131,5 @@ def test_a_sites_own_pads_go_to_the_nearest_starts():
 def test_too_many_vehicles_for_a_site_are_refused():
     with pytest.raises(InputError, match="no room for 30 pads"):
         place_pads(np.zeros((30, 2)), box_fence(6))
-    with pytest.raises(InputError, match="1 pads for 2 vehicles"):
+    with pytest.raises(InputError, match="pads for 1 of the 2 vehicles"):
         place_pads(np.zeros((2, 2)), box_fence(6), [(0, 0)])

@@ -1,5 +1,8 @@
 import os
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pymap3d
 import pytest
@@ -74,6 +77,21 @@ def test_two_flights_share_no_port_and_no_partition(tmp_path, installed):
         assert len({spec.env["GZ_PARTITION"] for spec in one.processes + other.processes}) == 2
         assert {spec.env["GZ_IP"] for spec in one.processes} == {"127.0.0.1"}
         assert one.system_ids == [instance + 1 for instance in one.instances]
+
+
+def test_a_killed_simulator_leaves_no_scratch_folder_and_keeps_its_logs(tmp_path, installed):
+    program = f"""
+import os, pathlib
+from covey_sim.px4.sitl import Sitl, World
+sitl = Sitl(pathlib.Path({str(tmp_path)!r}), {PADS}, World())
+(sitl.processes[-1].cwd / "log/flight.ulg").touch()
+print(sitl.processes[-1].cwd.parent, end="", flush=True)
+os.kill(os.getpid(), 9)
+"""
+    # Its output stays open until whatever it started has ended too.
+    killed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert killed.returncode == -9 and "covey-px4-" in killed.stdout
+    assert not Path(killed.stdout).exists() and (tmp_path / "px4/1/log/flight.ulg").exists()
 
 
 def test_an_instance_that_another_px4_runs_is_passed_over(tmp_path, installed):

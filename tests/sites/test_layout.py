@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from covey.errors import InputError
 from covey.sites.fit import lay_out
+from covey.sites.geometry import inset
 from covey.sites.layout import Layout, Placement
 from covey.sites.site import load_site
 from covey.tasks.coverage import Coverage, CoverageRules
@@ -162,3 +163,16 @@ def test_a_site_becomes_part_of_a_runs_config(root, covey_cli):
     rules = tomllib.loads(output)["rules"]
     assert status == 0
     assert laid(site, "coverage")[0].rules == {key: rules[key] for key in ("flight", "fixed_targets")}
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.floats(0, 150), st.floats(0, 150), st.floats(1, 40)), max_size=8), st.floats(1, 40)
+)
+def test_an_inset_is_what_a_negative_buffer_leaves(holes, margin_m):
+    discs = [shapely.Point(east, north).buffer(radius_m) for east, north, radius_m in holes]
+    area = shapely.Polygon(ELL).difference(shapely.union_all([shapely.Polygon(), *discs]))
+    inner = inset(area, margin_m)
+    assert (
+        inner.is_valid and inner.symmetric_difference(area.buffer(-margin_m)).area < 0.002 * area.area + 1e-9
+    )

@@ -1,10 +1,16 @@
 """Real PX4 and real `ros2 launch`. These fail, and do not skip, where either is missing."""
 
 import shutil
+import socket
 
+import numpy as np
 import pytest
 
 import covey_sim
+from covey_flight.onboard.link import Link
+from covey_sim.children import Children
+from covey_sim.px4.sitl import Sitl
+from covey_sim.worlds.world import World
 from flight import records
 from flight.running import PATIENCE_S, Running, wait_for
 
@@ -72,6 +78,39 @@ def test_px4_takes_a_sites_fence(tmp_path, root):
     )
     messages = records.tlog(tmp_path / "vehicle_0.tlog")
     assert flown["completed"] and [each.type for each in messages if each.get_type() == "MISSION_ACK"] == [0]
+
+
+def test_a_px4_that_is_already_running_passes_at_the_default_separation_because_it_is_simulated(tmp_path):
+    with Sitl(tmp_path, [[0, 0, 0]], World(), gazebo=False) as sitl, Children() as children:
+        for spec in sitl.processes:
+            children.start(spec.name, spec.argv, spec.env, spec.log, spec.cwd)
+        sitl.wait_ready(alive=lambda: not children.ended())
+        flown = covey_sim.fly("coverage", tmp_path / "out", connect=sitl.endpoints)
+    assert "every check passed" in flown["failure"]
+    messages = records.tlog(tmp_path / "out/vehicle_0.tlog")
+    assert max(getattr(each, "h_acc", 0) for each in messages) == 900, "a real one would be refused"
+
+
+def test_px4_without_its_gnss_is_stopped_and_brought_down_before_it_drifts_far(tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as station:
+        station.bind(("127.0.0.1", 0))
+        flags = ("--autopilot", "px4", "--vehicles", 1, "--speed", 2)
+        address = f"127.0.0.1:{station.getsockname()[1]}"
+        with Running.fly(tmp_path / "out", *flags, "--ground-station", address) as flight:
+            flight.until_steps(1)
+            link, vehicle = Link(), station.recvfrom(65_535)[1]
+            link.system = next(
+                each.get_srcSystem()
+                for each in records.tlog(flight.out / "vehicle_0.tlog")
+                if each.get_srcComponent() == 1
+            )
+            link.set_parameter("SIM_GPS_USED", 0)
+            station.sendto(*link.drain(), vehicle)
+            assert flight.finish() == 1
+    flown, track = records.summary(flight.out), records.tracks(flight.out, 0)
+    assert records.faults(flown) == [("gnss_lost", 0), ("position_lost", 0)] and flown["landed"] == 1
+    air = track[(track[:, 0] >= flown["faults"][0]["time_s"]) & (track[:, 3] > 0.3)]
+    assert air[-1, 0] - air[0, 0] < 12 and np.linalg.norm(air[-1, 1:3] - air[0, 1:3]) < 6
 
 
 @pytest.mark.slow

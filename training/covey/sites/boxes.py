@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from covey.policy.spec import Floats
-from covey.sites.geometry import FENCE_MARGIN_M
+from covey.sites.distances import FENCE_MARGIN_M
 from covey.sites.layout import Placement
 from covey.sites.site import largest_part
 
@@ -33,6 +33,7 @@ class Room:
     """An area less the fence's margin, with its outline simplified inwards."""
 
     def __init__(self, area: Any) -> None:
+        # Not `inset`: its rings start elsewhere and simplify otherwise, which would move trained layouts.
         self.area = largest_part(area.buffer(-FENCE_MARGIN_M, quad_segs=2))
         exact, slack_m = self.area, 0.25
         while shapely.get_num_coordinates(self.area) > MAX_CORNERS:

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ import shapely
 from covey.errors import InputError
 from covey.policy.spec import FlightScale, Floats, Motion, Spec
 from covey.sites.boxes import Room
-from covey.sites.geometry import FENCE_MARGIN_M, SEPARATION_M, Fence, Zone
+from covey.sites.distances import FENCE_MARGIN_M, SEPARATION_M
+from covey.sites.geometry import Fence, Zone, inset
 from covey.sites.layout import Layout, Placement
 from covey.sites.site import Points, Site, largest_part, load_site
 
@@ -173,8 +175,12 @@ class _Cells:
 
     def __init__(self, site: Site, motion: Motion, flight: FlightScale, placement: Placement) -> None:
         self.site, self.motion, self.scale, self.placement = site, motion, flight.metres_per_unit, placement
-        self.room = largest_part(site.fence.free.buffer(0.1 - FENCE_MARGIN_M))
-        shapely.prepare(self.room)
+
+    @cached_property
+    def room(self) -> shapely.Polygon:
+        room = largest_part(inset(self.site.fence.free, FENCE_MARGIN_M - 0.1))
+        shapely.prepare(room)
+        return room
 
     def nearest(self, spot: Floats, taken: list[list[int]] | None = None) -> list[int]:
         low, high = np.array(self.motion.low[:2]), np.array(self.motion.high[:2])

@@ -10,13 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from covey.config import Model
+from covey.sites.distances import FENCE_MARGIN_M
 
 Spot = tuple[float, float]
 
-SEPARATION_M = 2.5
-"""How far apart vehicles are kept, so that they never come within 1.5 m."""
-FENCE_MARGIN_M = 2.0
-"""Pads, routes and a task's area stay this far inside the fence."""
 CIRCLE_SIDES = 64
 
 
@@ -69,6 +66,11 @@ class Fence(Model):
         shapely.prepare(area)
         return area
 
+    @cached_property
+    def room(self) -> Any:
+        """The part of it that is clear of the fence's margin."""
+        return inset(self.free, FENCE_MARGIN_M)
+
     def outside(self, positions_enu_m: ArrayLike) -> NDArray[np.bool_]:
         """Which of the positions [..., 3] break the fence."""
         east, north, up = np.moveaxis(np.asarray(positions_enu_m, float), -1, 0)
@@ -77,15 +79,26 @@ class Fence(Model):
     def coarse(self, max_vertices: int) -> "Fence":
         """A fence small enough for an autopilot to store, and nowhere tighter. A circle counts as one."""
         keep_in, slack_m, most_zones = self.keep_in, 0.1, max_vertices // 4 - 1
+        outline = keep_in.polygon
         keep_out = sorted(self.keep_out, key=lambda zone: -zone.polygon.area)[:most_zones]
         while sum(1 if zone.circle else len(zone.vertices) for zone in (keep_in, *keep_out)) > max_vertices:
             (keep_in,) = _loosened(keep_in, slack_m)
-            if slack_m > self.keep_in.polygon.length / 50 and not keep_in.circle:
-                keep_in = Zone.of(self.keep_in.polygon.envelope.buffer(1, join_style="mitre"), keep_in.name)
+            if slack_m > outline.length / 50 and not keep_in.circle:
+                keep_in = Zone.of(outline.envelope.buffer(1, join_style="mitre"), keep_in.name)
             keep_out = [part for zone in keep_out for part in _loosened(zone, -slack_m)][:most_zones]
             slack_m *= 1.5
         heights = self.model_dump(include={"min_height_m", "max_height_m"})
         return Fence(keep_in=keep_in, keep_out=tuple(keep_out), **heights)
+
+
+def inset(area: Any, margin_m: float, **style: Any) -> Any:
+    """`area.buffer(-margin_m)`, ring by ring: done at once, its time grows with the square of the holes."""
+    parts = []
+    for part in shapely.get_parts(area):
+        inner = shapely.Polygon(part.exterior).buffer(-margin_m, **style)
+        holes = [shapely.Polygon(ring).buffer(margin_m, **style) for ring in part.interiors]
+        parts += shapely.get_parts(inner.difference(shapely.union_all(holes)) if holes else inner).tolist()
+    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
 def _loosened(zone: Zone, outwards_m: float) -> list[Zone]:

@@ -12,10 +12,11 @@ from pydantic import Field
 from covey.config import Model
 from covey.errors import InputError
 from covey.policy.spec import Floats
-from covey.sites.geometry import FENCE_MARGIN_M, SEPARATION_M, Fence, Origin, Zone
+from covey.sites.distances import FENCE_MARGIN_M, SEPARATION_M
+from covey.sites.geometry import Fence, Origin, Zone
 from covey.sites.json_files import read_json
 from covey.sites.kml import read_kml
-from covey.sites.survey import MAX_RADIUS_M, Area, Survey, printable, quoted
+from covey.sites.survey import MAX_RADIUS_M, Area, Survey, quoted, short_name
 from covey.sites.table import read_csv
 
 POINT_LISTS = ("targets", "ground_nodes", "passengers", "points")
@@ -68,7 +69,7 @@ class Site:
 
     @property
     def name(self) -> str:
-        return printable(self.settings.name or self.path.stem)
+        return short_name(self.settings.name or self.path.stem)
 
 
 def load_site(path: str | Path) -> Site:
@@ -94,7 +95,7 @@ def load_site(path: str | Path) -> Site:
         min_height_m=settings.min_height_m,
         max_height_m=settings.max_height_m,
     )
-    if fence.free.buffer(-FENCE_MARGIN_M).is_empty:
+    if fence.room.is_empty:
         raise survey.refusal(f"no place in it is {FENCE_MARGIN_M:g} m clear of the fence and its keep-outs")
     named = {key: name for key in POINT_LISTS if (name := getattr(settings, key)) is not None}
     lists = {key: _points(surveyed(name), origin, fence) for key, name in named.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from covey.errors import InputError
+from covey.reports.terminal import printable
 
 MAX_FILE_BYTES = 10_000_000
 MAX_VERTICES = 10_000
@@ -15,7 +16,6 @@ MAX_NAME = 200
 
 LatLon = tuple[float, float]
 
-_CONTROL = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 _KEEP_OUT = re.compile(r"keep[\W_]*out|no[\W_]*(fly|go(?![a-z]))|exclusion|(?<![a-z])nfz", re.IGNORECASE)
 
 
@@ -52,7 +52,7 @@ class Survey:
         return InputError(f"{self.path}: {cause}")
 
     def add_area(self, name: str, ring: list[LatLon], keep_out: bool, radius_m: float | None = None) -> None:
-        name = printable(name) or f"area {len(self.areas) + 1}"
+        name = short_name(name) or f"area {len(self.areas) + 1}"
         self.vertices += len(ring) - (len(ring) > 1 and ring[0] == ring[-1])
         if self.vertices > MAX_VERTICES:
             raise self.refusal(f"it has more than the limit of {MAX_VERTICES:,} vertices")
@@ -76,7 +76,7 @@ class Survey:
             self.add_area(f"hole {index + 1} of {whole}", hole, True)
 
     def add_point(self, name: str, lat_deg: float, lon_deg: float, height_m: float = 0.0) -> None:
-        name = printable(name) or f"point {len(self.points) + 1}"
+        name = short_name(name) or f"point {len(self.points) + 1}"
         if len(self.points) == MAX_POINTS:
             raise self.refusal(f"it has more than the limit of {MAX_POINTS:,} points")
         self._check(name, lat_deg, lon_deg)
@@ -94,9 +94,9 @@ def says_keep_out(text: str) -> bool:
     return bool(_KEEP_OUT.search(text))
 
 
-def printable(name: str) -> str:
+def short_name(name: str) -> str:
     """One line without control characters, which neither XML nor a terminal would take as text."""
-    return " ".join(_CONTROL.sub(" ", name[:MAX_NAME]).split())
+    return " ".join(printable(name[:MAX_NAME]).split())
 
 
 def quoted(text: str) -> str:

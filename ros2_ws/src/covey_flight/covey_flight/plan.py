@@ -1,5 +1,6 @@
 """The flight plan: all that the vehicles and the mission must agree on, in one file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,8 +12,9 @@ from covey.files import read_text
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.policy.spec import FlightScale, Motion, Spec
+from covey.sites.geometry import Spot
 from covey.sites.layout import Layout
-from covey_flight.onboard.safety import Limits
+from covey_flight.onboard.safety import Limits, place_pads
 
 PLAN_FILE = "swarm.json"
 POLICY_FILE = "swarm.onnx"
@@ -88,6 +90,13 @@ class FlightPlan(Model):
         axes = len(self.motion.low)
         east, north, up = self.to_enu(np.array((*spot, 0)[:axes])).tolist()
         return [east, north, up if len(spot) == 3 == axes else 0.0]
+
+    def spread(self, starts_enu_m: np.ndarray, own_pads: Sequence[Spot] | None = None) -> np.ndarray:
+        """A place [vehicles, 2] near each start, clear of the others and of the fence."""
+        limits = self.limits
+        return place_pads(
+            starts_enu_m, self.layout.fence, own_pads, limits.separation_m, limits.fence_buffer_m
+        )
 
     def to_units(self, positions_enu_m: np.ndarray) -> np.ndarray:
         return self.scale.to_units(self.layout.placement.to_task(np.asarray(positions_enu_m, float)))

@@ -14,6 +14,7 @@ KINDS = {
     "arming": "its compass fails the arming checks",
     "battery": "its battery falls to 18%",
     "position": "it loses its position estimate",
+    "gnss": "it loses its GNSS fix, and 5 s later its position estimate",
     "nan": "its policy returns NaN",
     "pilot": "a pilot switches it to position mode",
     "mission": "the vehicles and the mission node stop hearing each other",

@@ -139,6 +139,8 @@ class Rehearsal:
                 fleet.set_battery(vehicle, 0.18)
             case "position":
                 fleet.lose_position(vehicle)
+            case "gnss":
+                fleet.lose_fix(vehicle)
             case "nan":
                 self._policies[vehicle].broken = True
             case "pilot":

@@ -14,13 +14,13 @@ from covey.policy.format import MAX_POLICY_BYTES, find_policy
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.reports.flight_log import claim_flight_folder
+from covey.sites.distances import SEPARATION_M
 from covey.sites.fit import lay_out
-from covey.sites.geometry import SEPARATION_M
 from covey.tasks.draws import episode_keys
 from covey.tasks.registry import task_for_policy
 from covey_flight.endpoint import Endpoint
 from covey_flight.ground.mission.episodes import starts_enu_m
-from covey_flight.onboard.safety import Limits, place_pads
+from covey_flight.onboard.safety import Limits
 from covey_flight.plan import PLAN_FILE, POLICY_FILE, FlightPlan
 
 MAX_VEHICLES = {"rehearse": 254, "fly": 100}  # MAVLink's system ids; the ports of one DDS domain
@@ -77,7 +77,7 @@ class FlyOptions(Options):
             )
         if self.vehicles not in (None, len(self.connect)):
             raise ValueError(
-                f"{self.vehicles} vehicles need as many endpoints, and --connect has {len(self.connect)}"
+                f"--vehicles is {self.vehicles}, but the endpoints of --connect number {len(self.connect)}"
             )
         if len(set(map(Endpoint.parse, self.connect))) < len(self.connect) and not self.remote:
             raise ValueError("--connect names one endpoint twice")
@@ -114,13 +114,17 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
     if task.spec.vehicles > MAX_VEHICLES[mode]:
         raise InputError(f"{mode} takes at most {MAX_VEHICLES[mode]} vehicles, not {task.spec.vehicles}")
     if live.connect and task.spec.vehicles != wanted:
-        raise InputError(f"{task.spec.vehicles} vehicles need as many endpoints, and --connect has {wanted}")
+        raise InputError(
+            f"the team size is {task.spec.vehicles}, but the endpoints of --connect number {wanted}"
+        )
     layout = lay_out(options.site, task)
     task = task_for_policy(policy.info, options.task, rules | layout.rules)
     if isinstance(options.radio, Radio):
         radio = Radio.parse(merged(options.radio.model_dump(), {"loss": options.loss}), "radio.")
     else:
         radio = Radio.from_options(options.radio, options.loss)
+    # A real vehicle's share of a wider separation is for its position error, which counts at the fence too.
+    fence_buffer_m = (options.separation - SEPARATION_M) / 2 if live.connect else 0.0
     plan = FlightPlan(
         mode=mode,
         autopilot="px4" if live.connect else options.autopilot or "embedded",
@@ -132,7 +136,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         spec=task.spec,
         layout=layout,
         radio=radio,
-        limits=Limits(separation_m=options.separation),
+        limits=Limits(separation_m=options.separation, fence_buffer_m=fence_buffer_m),
         seed=options.seed,
         episode_keys=episode_keys(options.seed, np.arange(options.episodes)).tolist(),
         pads_enu_m=None,
@@ -146,7 +150,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         ready_timeout_s=120 if live.connect else 60 if options.autopilot == "px4" else 15,
     )
     starts = starts_enu_m(task, plan.episode_keys[0], plan)
-    pads = place_pads(starts, layout.fence, None if live.connect else layout.pads, options.separation)
+    pads = plan.spread(starts, None if live.connect else layout.pads)
     if plan.simulated:
         plan = plan.model_copy(update={"pads_enu_m": tuple(map(tuple, pads.tolist()))})
     return Swarm(plan, policy, content)

@@ -57,6 +57,13 @@ class Helm:
         return self.fresh and math.isfinite(self.position_enu_m[0])
 
     @property
+    def height_m(self) -> float:
+        """Above its pad, even without a position. NaN if that too is unknown."""
+        link = self._link
+        known = link.height_valid and link.age_s("LOCAL_POSITION_NED") <= FRESH_FOR_S
+        return self._frame.to_world(link.position_ned_m)[2] if known else math.nan
+
+    @property
     def silent_for_s(self) -> float:
         """Since the last setpoint, by either clock: a process that wakes may read an old time from ours."""
         return max(self._link.now_s - self._sent_s, self._link.autopilot_time_s - self._sent_autopilot_s)

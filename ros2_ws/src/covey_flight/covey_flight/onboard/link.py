@@ -109,6 +109,12 @@ class Link:
         )
 
     @property
+    def height_valid(self) -> bool:
+        """A barometer keeps it so when the position is lost."""
+        estimator = self.latest.get("ESTIMATOR_STATUS")
+        return bool(estimator and estimator.flags & mavlink.ESTIMATOR_POS_VERT_ABS)
+
+    @property
     def position_ned_m(self) -> Vector:
         local = self.latest["LOCAL_POSITION_NED"]
         return local.x, local.y, local.z

@@ -18,6 +18,7 @@ LAND_WITHOUT_MISSION_S = 5.0
 CLIMB_TIMEOUT_S = 60.0
 HAND_OVER_HEIGHT_M = 0.3  # the autopilot's own landing takes it from here, with no filter
 SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
+ADRIFT_SLOW_BELOW_M = 4.0  # without GNSS its height is less sure too
 AUTOPILOT_LANDS = "Covey sends no more setpoints, and the autopilot lands it where it is"
 POSITION_LOST = ["position_lost", "the position estimate was lost", "the autopilot brings it down, adrift"]
 
@@ -101,6 +102,8 @@ class Pilot:
             self._report(*fault)
             # While a failsafe is landing it, the failsafe's parameter must stay as we set it.
             while link.armed and self.phase is Phase.FAILSAFE:
+                if self._adrift_and_high():
+                    yield from self.preflight.sink_faster(self._adrift_and_high)
                 yield
             end = Phase.PILOTED if link.armed else Phase.LANDED
         yield from self.preflight.restore()
@@ -108,6 +111,14 @@ class Pilot:
         while self.phase is Phase.PILOTED:
             self.phase = Phase.PILOTED if link.armed else Phase.LANDED
             yield
+
+    def _adrift_and_high(self) -> bool:
+        """With no position it goes with the wind, for as long as it is in the air."""
+        link = self._link
+        unpiloted = link.in_failsafe or link.mode == OFFBOARD
+        return (
+            link.armed and unpiloted and not link.position_valid and self._helm.height_m > ADRIFT_SLOW_BELOW_M
+        )
 
     def _on_the_ground(self) -> Steps:
         """True once it is armed for take-off."""
@@ -214,7 +225,7 @@ class Pilot:
         limit_s = 0.85 * self.preflight.failsafe_after_s
         if link.now_s - link.last_heard_s > limit_s:
             raise Released(Phase.FAILSAFE, "link_lost", "the MAVLink link went silent", AUTOPILOT_LANDS)
-        if self.phase is Phase.LANDING and link.mode == AUTO_LAND:
+        if self.phase is Phase.LANDING and link.mode == AUTO_LAND and (link.position_valid or link.on_ground):
             return
         if not link.position_valid or link.age_s("LOCAL_POSITION_NED") > limit_s:
             raise Released(Phase.FAILSAFE, *POSITION_LOST)
@@ -227,6 +238,8 @@ class Pilot:
             raise Released(Phase.FAILSAFE, "process_stalled", text, AUTOPILOT_LANDS)
         if link.mode != OFFBOARD:
             raise Released(Phase.FAILSAFE, "failsafe", "the autopilot entered a failsafe", AUTOPILOT_LANDS)
+        if trouble := self.preflight.accuracy.trouble():
+            self.land(*trouble)
         if link.battery < LOW_BATTERY:
             self.land("low_battery", f"the battery is at {link.battery:.0%}")
         if self._mission_silent_s > LAND_WITHOUT_MISSION_S:

@@ -1,14 +1,16 @@
 """From the first heartbeat to an armed autopilot in OFFBOARD, and putting back what that changed."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 from covey_flight.onboard import setup
+from covey_flight.onboard.accuracy import RECEIVER_SILENT_S, Accuracy
 from covey_flight.onboard.link import OFFBOARD, Link
 from covey_flight.onboard.setup import until
 from covey_flight.plan import FlightPlan
 
 TAKE_OFF_BATTERY = 0.3
+SETTLING_S = 5.0  # for an estimator that has only just begun to use its receiver
 
 
 class Refused(Exception):
@@ -19,6 +21,7 @@ class Preflight:
     def __init__(self, link: Link, plan: FlightPlan) -> None:
         self._link, self._plan = link, plan
         self._rates_hz = setup.SIMULATED_RATES_HZ if plan.simulated else setup.RATES_HZ
+        self.accuracy = Accuracy(link, plan)
         self.streaming = False  # whether the autopilot needs setpoints yet
         self.asked_to_arm = False
         self.originals: dict[str, float] = {}  # of the parameters changed on an autopilot that is not ours
@@ -33,17 +36,23 @@ class Preflight:
         link, plan = self._link, self._plan
         for kind, rate_hz in self._rates_hz.items():
             link.ask_rate(kind, rate_hz)
-        if not (yield from setup.read_parameters(link, ["COM_OF_LOSS_T", *setup.LAND_IN_PLACE])):
+        if not (
+            yield from setup.read_parameters(link, ["COM_OF_LOSS_T", setup.LAND_SPEED, *setup.LAND_IN_PLACE])
+        ):
             raise Refused("setup_failed", "the autopilot does not answer for its failsafe parameters")
+
+        receiver_due_s = link.now_s + RECEIVER_SILENT_S  # until then, there may be one that is yet to report
 
         def ready() -> bool:
             # After a flight PX4 falls back to OFFBOARD, where its checks fail until setpoints flow.
             self.streaming = link.mode == OFFBOARD
             located = link.position_valid and "GLOBAL_POSITION_INT" in link.latest
+            located &= "GPS_RAW_INT" in link.latest or link.now_s > receiver_due_s
             return located and link.passes_checks and link.on_ground
 
         if not (yield from until(link, ready, plan.ready_timeout_s)):
             yield from self._explain("not ready to arm")
+        yield from self._check_accuracy()
         if plan.simulated and plan.has_site:
             items = setup.fence_items(plan.layout.fence, plan.layout.origin)
             guard = setup.LAND_AT_THE_FENCE | {"GF_MAX_VER_DIST": float(plan.layout.fence.max_height_m)}
@@ -58,6 +67,7 @@ class Preflight:
     def arm(self) -> Generator:
         link = self._link
         assert self._plan.may_arm
+        yield from self._check_accuracy()  # it may have waited long for the order
         self.streaming = True
         if not self._plan.simulated:
             found = {name: link.parameters[name] for name in setup.LAND_IN_PLACE}
@@ -77,6 +87,22 @@ class Preflight:
         if not (yield from until(link, lambda: link.armed, 6, ask)):
             yield from self._explain("arming was refused")
 
+    def sink_faster(self, for_as_long_as: Callable[[], bool]) -> Generator:
+        """Have the autopilot's own descent go at the filter's top speed, and then at its usual one again."""
+        link, usual_m_s = self._link, self._link.parameters.get(setup.LAND_SPEED, math.inf)
+        quick_m_s = float(self._plan.limits.max_descent_m_s)
+        if usual_m_s >= quick_m_s:
+            return
+        if not self._plan.simulated:
+            self.originals = {setup.LAND_SPEED: usual_m_s} | self.originals
+        yield from until(
+            link,
+            lambda: not for_as_long_as(),
+            math.inf,
+            lambda: link.set_parameter(setup.LAND_SPEED, quick_m_s),
+        )
+        yield from setup.set_parameters(link, {setup.LAND_SPEED: usual_m_s})
+
     def restore(self) -> Generator:
         """Leave an autopilot that is not ours as it was found."""
         if self._plan.simulated or not self._link.system:
@@ -91,6 +117,13 @@ class Preflight:
         """How long the autopilot flies on without a setpoint."""
         timeout_s = self._link.parameters.get("COM_OF_LOSS_T", 1.0)
         return max(timeout_s, 0.5) if math.isfinite(timeout_s) else 1.0
+
+    def _check_accuracy(self) -> Generator:
+        accuracy = self.accuracy
+        if not (
+            yield from until(self._link, lambda: accuracy.enough, SETTLING_S, accuracy.ask_for_ground_truth)
+        ):
+            raise Refused("poor_position", accuracy.shortfall())
 
     def _explain(self, what: str) -> Generator:
         raise Refused("arming_refused", f"{what}: {(yield from setup.failing_checks(self._link))}")

@@ -14,12 +14,13 @@ Steps = Generator[None, None, bool]
 # With PX4's defaults, vehicles that lose their setpoints all climb to 30 m and fly home through each other.
 LAND_IN_PLACE = {"COM_OBL_RC_ACT": 4, "COM_LOW_BAT_ACT": 2}
 LAND_AT_THE_FENCE = {"GF_ACTION": 5}
+LAND_SPEED = "MPC_LAND_SPEED"
 MAX_FENCE_ITEMS = 60  # PX4 stores 64
-RATES_HZ = {"LOCAL_POSITION_NED": 30, "ESTIMATOR_STATUS": 5}
+RATES_HZ = {"LOCAL_POSITION_NED": 30, "ESTIMATOR_STATUS": 5, "GPS_RAW_INT": 2}
 # PX4 sends some 420 messages a second. On a simulated link nobody else wants them.
 SIMULATED_RATES_HZ = (
     RATES_HZ
-    | {"GLOBAL_POSITION_INT": 2, "ATTITUDE": 5, "GPS_RAW_INT": 1, "SYS_STATUS": 2}
+    | {"GLOBAL_POSITION_INT": 2, "ATTITUDE": 5, "SYS_STATUS": 2}
     | dict.fromkeys(
         (
             *("ALTITUDE", "ATTITUDE_QUATERNION", "ATTITUDE_TARGET", "HIGHRES_IMU", "ODOMETRY", "TIMESYNC"),

@@ -91,6 +91,15 @@ class Fleet:
     def lose_position(self, vehicle: int, lost: bool = True) -> None:
         self._vehicles[vehicle].status.position_lost = lost
 
+    def lose_fix(self, vehicle: int) -> None:
+        """Its receiver says so at once. The position is lost only when dead reckoning runs out."""
+        status = self._vehicles[vehicle].status
+        status.fix_lost_at_s = min(status.fix_lost_at_s, self.time_s)
+
+    def report_accuracy(self, vehicle: int, accuracy_m: float) -> None:
+        """What its receiver claims; 0 is for one that does not say."""
+        self._vehicles[vehicle].status.accuracy_m = accuracy_m
+
     def pilot_sets_mode(self, vehicle: int, mode: str) -> None:
         """A pilot flips the mode switch, and leaves the sticks centred."""
         if mode not in Mode.__members__:

@@ -8,6 +8,7 @@ from enum import IntEnum
 from covey_sim.autopilot.control import Setpoint, Vector
 
 TICK_S = 0.1
+DEAD_RECKONING_S = 5.0  # PX4's EKF2_NOAID_TOUT
 
 
 class Mode(IntEnum):
@@ -48,6 +49,8 @@ class Status:
     battery_share: float = 1.0
     full_battery_share: float = 1.0  # what a disarmed vehicle is recharged to
     failed_check: str | None = None
+    accuracy_m: float = 0.02  # what its receiver reports; the estimate itself is exact
+    fix_lost_at_s: float = math.inf
     position_lost: bool = False
     outside_fence: bool = False
     texts: deque[tuple[float, int, str]] = field(default_factory=lambda: deque(maxlen=8))

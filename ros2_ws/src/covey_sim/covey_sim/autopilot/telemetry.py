@@ -187,11 +187,19 @@ class Telemetry:
 
     def _gps(self) -> Any:
         status = self._status
-        blind = status.position_lost or status.failed_check == "gps"
+        blind = status.position_lost or status.fix_lost_at_s <= status.time_s or status.failed_check == "gps"
         place = (0, 0, 0) if blind else self._geodetic(status.position_enu_m)
         fix, satellites = (mavlink.GPS_FIX_TYPE_NO_FIX, 0) if blind else (mavlink.GPS_FIX_TYPE_3D_FIX, 10)
         return mavlink.MAVLink_gps_raw_int_message(
-            self._time_ms * 1000, fix, *place, _UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN, satellites
+            self._time_ms * 1000,
+            fix,
+            *place,
+            _UNKNOWN,
+            _UNKNOWN,
+            _UNKNOWN,
+            _UNKNOWN,
+            satellites,
+            h_acc=round(1000 * status.accuracy_m),
         )
 
     def _origin(self) -> Any:

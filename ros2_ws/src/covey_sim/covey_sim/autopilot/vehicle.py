@@ -12,7 +12,7 @@ from covey_sim.autopilot.commander import Commander
 from covey_sim.autopilot.control import Setpoint, Vector
 from covey_sim.autopilot.fence import Fence
 from covey_sim.autopilot.navigator import Navigator
-from covey_sim.autopilot.status import Mode, Status
+from covey_sim.autopilot.status import DEAD_RECKONING_S, Mode, Status
 from covey_sim.autopilot.telemetry import OFF, Telemetry
 from covey_sim.worlds.world import Origin
 
@@ -76,6 +76,7 @@ class Vehicle:
         status.velocity_enu_m_s = state[3], state[4], state[5]
         status.thrust_axis_enu = state[6], state[7], state[8]
         status.yaw_enu_rad = state[9]
+        status.position_lost |= status.since(status.fix_lost_at_s) >= DEAD_RECKONING_S
         self._fence.update()
         self.commander.update()
         self._telemetry.stream()

@@ -6,6 +6,7 @@ from typer import Option
 
 from covey.commands.options import Loss, Overwrite, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
+from covey.sites.distances import SEPARATION_M
 from covey_sim.commands import shared
 
 
@@ -21,7 +22,7 @@ def fly(
     site: SiteFile = None,
     autopilot: shared.Autopilot = None,
     physics: shared.Physics = "embedded",
-    separation: shared.Separation = 2.5,
+    separation: shared.Separation = SEPARATION_M,
     wind: shared.Wind = 0.0,
     connect: Annotated[
         list[str] | None,

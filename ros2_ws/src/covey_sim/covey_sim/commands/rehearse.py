@@ -6,6 +6,7 @@ from typer import Option
 
 from covey.commands.options import Loss, Overwrite, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
+from covey.sites.distances import SEPARATION_M
 from covey_sim.commands import shared
 from covey_sim.faults import KINDS
 
@@ -24,7 +25,7 @@ def rehearse(
     site: SiteFile = None,
     autopilot: Annotated[str | None, Option(hidden=True)] = None,
     physics: Annotated[str, Option(metavar="embedded|gazebo", help="What moves the vehicles.")] = "embedded",
-    separation: shared.Separation = 2.5,
+    separation: shared.Separation = SEPARATION_M,
     wind: shared.Wind = 0.0,
     faults: Annotated[
         list[str] | None,

@@ -14,7 +14,9 @@ Episodes = Annotated[int, Option(help="How many episodes, flown one after anothe
 Autopilot = Annotated[str | None, Option(metavar="embedded|px4", help="Default: embedded.")]
 Physics = Annotated[str, Option(metavar="embedded|gazebo", help="With PX4, embedded is PX4's own SIH.")]
 Wind = Annotated[float, Option(help="Gusty wind of this mean speed in m/s (embedded autopilot).")]
-Separation = Annotated[float, Option(help="Metres that the safety filter keeps between vehicles.")]
+Separation = Annotated[
+    float, Option(help="Metres kept between vehicles. Real ones without RTK need more, and say how much.")
+]
 Gui = Annotated[bool, Option("--gui", help="Open Gazebo's window.")]
 
 

@@ -164,7 +164,8 @@ class Px4Node(SimulatorNode):
         self.every_wall(0.5, self._check)
 
     def show(self, scene: Scene) -> None:
-        self._watcher.show(scene)
+        if self.window:  # each move starts Gazebo's command line, which PX4 should not pay for unseen
+            self._watcher.show(scene)
 
     def _check(self) -> bool:
         for name, status in self._children.ended().items():

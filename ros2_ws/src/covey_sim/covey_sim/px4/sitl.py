@@ -3,6 +3,7 @@
 import math
 import os
 import socket
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -84,7 +85,7 @@ class Sitl:
         with ExitStack() as held:
             self.instances = _claim_instances(len(pads), held)
             # PX4's scripts break on a space in their working folder's path, so it is not under the user's.
-            self._scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="covey-px4-")))
+            self._scratch = _scratch_folder(held)
             self._held = held.pop_all()
         (self._folder / "logs").mkdir(parents=True, exist_ok=True)
         (self._scratch / "px4-rc.mavlink").write_text(_LINKS)
@@ -190,6 +191,14 @@ class Sitl:
             "PX4_HOME_LON": f"{longitude:.8f}",
             "PX4_HOME_ALT": f"{self.link.origin[2]:.3f}",
         }
+
+
+def _scratch_folder(held: ExitStack) -> Path:
+    """A shell removes it when its input closes, so it goes with this process however that ends."""
+    folder = tempfile.mkdtemp(prefix="covey-px4-")
+    argv = ["/bin/sh", "-c", 'read -r _; command -p rm -rf -- "$0"', folder]
+    held.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, start_new_session=True))
+    return Path(folder)
 
 
 def _claim_instances(count: int, held: ExitStack) -> list[int]:

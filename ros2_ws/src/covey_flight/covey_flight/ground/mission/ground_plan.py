@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import shapely
 
+from covey.sites.distances import FENCE_MARGIN_M
 from covey.sites.geometry import Origin
 from covey_flight.ground.recording import Fence, FlightInfo, Recorder, Zone
 from covey_flight.plan import FlightPlan
@@ -24,6 +26,10 @@ def unsafe_pads(positions_enu_m: np.ndarray, plan: FlightPlan) -> str | None:
     outside = np.flatnonzero(plan.layout.fence.outside(positions_enu_m))
     if len(outside):
         return f"vehicle {outside[0]} stands outside the fence"
+    inside_m = shapely.distance(plan.layout.fence.free.boundary, shapely.points(positions_enu_m[:, :2]))
+    if (gap_m := inside_m.min()) < plan.limits.fence_buffer_m:
+        nearest, wanted_m = inside_m.argmin(), plan.limits.fence_buffer_m + FENCE_MARGIN_M
+        return f"vehicle {nearest} stands {gap_m:.1f} m from the fence: give it {wanted_m:g} m or more"
     spacing_m = np.linalg.norm(positions_enu_m[:, None, :2] - positions_enu_m[:, :2], axis=-1)
     np.fill_diagonal(spacing_m, np.inf)
     one, other = np.unravel_index(spacing_m.argmin(), spacing_m.shape)

@@ -15,7 +15,6 @@ from covey_flight.ground.mission.ground_plan import origin_around, unsafe_pads
 from covey_flight.ground.mission.logbook import Logbook
 from covey_flight.ground.mission.team import Team
 from covey_flight.onboard.messages import REASONS, Beacon, Command, Decision, Fault, Observation, Order, Phase
-from covey_flight.onboard.safety import place_pads
 from covey_flight.plan import FlightPlan, tick_number
 
 ORDER_EVERY_S = 0.45
@@ -192,8 +191,7 @@ class Mission:
                 episodes.next()
             self._outgoing.append(episodes.task.scene(0))
             starts_enu_m = episodes.starts_enu_m
-            spots_enu_m = place_pads(starts_enu_m, plan.layout.fence, separation_m=plan.limits.separation_m)
-            yield from self._transit(spots_enu_m, starts_enu_m[:, 2])
+            yield from self._transit(plan.spread(starts_enu_m), starts_enu_m[:, 2])
             yield from self._fly_episode()
         if plan.layout.pads or not plan.simulated:
             self.log.note("return", "the swarm returns to its pads")

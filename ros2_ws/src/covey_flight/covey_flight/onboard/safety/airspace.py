@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from covey.sites.geometry import FENCE_MARGIN_M, Fence
+from covey.sites.distances import FENCE_MARGIN_M
+from covey.sites.geometry import Fence, inset
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.routes import Routes, as_point, rings_of
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound
@@ -25,11 +26,12 @@ class Airspace:
 
     def __init__(self, fence: Fence, limits: Limits | None = None) -> None:
         self.fence, self.limits = fence, limits or Limits()
-        self.free = fence.free.simplify(SMOOTHING_M)
+        buffer_m = self.limits.fence_buffer_m
+        self.free = (inset(fence.free, buffer_m) if buffer_m else fence.free).simplify(SMOOTHING_M)
         shapely.prepare(self.free)
         self.routes = Routes(
-            self.free.buffer(-FENCE_MARGIN_M, join_style="mitre", mitre_limit=1.5),
-            self.free.buffer(-WALL_MARGIN_M - SMOOTHING_M, quad_segs=4),
+            inset(self.free, FENCE_MARGIN_M, join_style="mitre", mitre_limit=1.5),
+            inset(self.free, WALL_MARGIN_M + SMOOTHING_M, quad_segs=4),
         )
         rings = rings_of(self.free)
         self.wall_starts = np.concatenate([ring[:-1] for ring in rings])

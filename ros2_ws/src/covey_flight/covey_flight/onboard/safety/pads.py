@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from covey.errors import InputError
 from covey.policy.spec import Floats
-from covey.sites.geometry import FENCE_MARGIN_M, SEPARATION_M, Fence, Spot
+from covey.sites.distances import SEPARATION_M
+from covey.sites.geometry import Fence, Spot, inset
 
 SLACK_M = 0.1  # so that an estimate's noise does not set the filter off at once
 
@@ -18,18 +19,19 @@ def place_pads(
     fence: Fence,
     own_pads: Sequence[Spot] | None = None,
     separation_m: float = SEPARATION_M,
+    fence_buffer_m: float = 0.0,
 ) -> Floats:
     """A pad [vehicles, 2] for each start [vehicles, 2 or 3], as near to it as can be."""
     starts = np.array(starts_enu_m, float)[:, :2]
     if own_pads is not None:
         if len(own_pads) < len(starts):
-            raise InputError(f"the site has {len(own_pads)} pads for {len(starts)} vehicles")
+            raise InputError(f"the site has pads for {len(own_pads)} of the {len(starts)} vehicles")
         chosen = _assigned(starts, np.array(own_pads, float))
         points = shapely.points(chosen)
         if shapely.STRtree(points).query(points, "dwithin", separation_m - SLACK_M).shape[1] > len(chosen):
             raise InputError(f"the site's pads are closer together than the separation of {separation_m:g} m")
         return chosen
-    room = fence.free.buffer(-FENCE_MARGIN_M)
+    room = inset(fence.room, fence_buffer_m) if fence_buffer_m else fence.room
     if not room.is_empty:
         room = max(shapely.get_parts(room), key=lambda part: part.area)  # all can then reach each other
         shapely.prepare(room)
@@ -39,7 +41,8 @@ def place_pads(
         spots = _lattice(room, starts, separation_m + SLACK_M)
         if len(spots) >= len(starts):
             return _assigned(starts, spots)
-    raise InputError(f"the fence has no room for {len(starts)} pads {separation_m:g} m apart")
+    pads_text = f"{len(starts)} pads" if len(starts) > 1 else "vehicles"
+    raise InputError(f"the fence has no room for {pads_text} {separation_m:g} m apart")
 
 
 def _pushed_apart(starts: Floats, room: shapely.Polygon, spacing_m: float) -> Floats | None:
