@@ -20,6 +20,19 @@ from covey.tasks.registry import make_task
 from reports.recorded import IdealFlight, record_flight
 
 SPEC = make_task("relay").spec
+STEADY = """
+import gymnasium, numpy as np
+
+class Steady(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (2,))
+    action_space = gymnasium.spaces.Box(1, 3, (1,))
+
+    def reset(self, seed=None, options=None):
+        return np.array([500, 450], np.float32), {}
+
+    def step(self, action):
+        return self.reset()[0], float(action[0]), True, False, {}
+"""
 
 
 @pytest.fixture
@@ -224,7 +237,7 @@ def test_a_bad_request_loses_nothing(copied, covey_cli, arguments, cause):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_data_set_alone_trains_a_policy(tmp_path, monkeypatch):
+def test_a_data_set_alone_trains_a_policy_that_is_scored_on_a_named_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     rng, buffers = np.random.default_rng(0), []
 
@@ -264,3 +277,7 @@ def test_a_data_set_alone_trains_a_policy(tmp_path, monkeypatch):
     assert policy.info.score == {"return": None}
     with pytest.raises(covey.InputError, match=r"no task to be scored on.*--task module:callable"):
         covey.evaluate(policy)
+    (tmp_path / "steady.py").write_text(STEADY)
+    monkeypatch.syspath_prepend(tmp_path)
+    score = covey.evaluate(policy, task="steady:Steady", episodes=2).metrics
+    assert score["return"] == pytest.approx(rule(probes)[1, 0], abs=0.1)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import covey
-from covey.runs import checkpoint
+from covey.runs import checkpoint, curves
 from covey.runs.sweep_ray import local_ray, private_environment
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
@@ -104,6 +104,17 @@ def test_a_local_sweep_stays_on_loopback_stops_on_ctrl_c_and_resumes_past_a_fail
     assert "1 of 2 runs failed" in last_line and "a mistake in the user's task" in last_line
     assert [path.parts[-3] for path in lab.folder.rglob("policy.onnx")] == ["1-broken=False"]
     assert (lab.folder / "out/report.html").exists()
+
+
+def test_a_run_in_a_used_worker_equals_one_in_a_new_process(lab, tmp_path):
+    sweep = lab.start("covey", "sweep", "coverage", "--out", "out", "--seeds", 2, "--workers", 1, *FLAGS)
+    errors = sweep.communicate()[1]
+    assert sweep.returncode == 0, errors
+    runs = [lab.folder / f"out/runs/1/seed-{seed}" for seed in (0, 1)]
+    writers = {next(run.glob(curves.EVENTS)).name.split(".")[-2] for run in runs}  # TensorBoard notes the pid
+    assert len(writers) == 1
+    alone = covey.train("coverage", tmp_path / "alone", seed=1, workers=1, quiet=True, **TINY)
+    assert covey.Policy(runs[1]).sha256 == alone.sha256
 
 
 def test_one_process_can_start_ray_twice_and_keeps_its_environment(lab, monkeypatch):

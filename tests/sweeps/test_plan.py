@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ray._common.usage import usage_lib
 
+from covey.runs.config import resolve
 from covey.runs.sweep_plan import Plan, Trial, parse_grid
 from covey.runs.sweep_ray import private_environment
 from covey.runs.sweep_worker import packed, unpack
@@ -120,3 +121,24 @@ def test_another_machine_is_sent_the_task_the_data_the_weights_and_the_run_so_fa
     assert (away / config["dataset"] / "main.hdf5").is_file()
     assert not Path(config["init_from"]).is_absolute()
     assert (away / config["init_from"] / "checkpoint.safetensors").read_text() == others[0]
+
+
+@pytest.mark.parametrize(
+    ("config", "grid", "workers"),
+    [({}, {}, [1]), ({"workers": 2}, {}, [2]), ({}, {"workers": [1, 4]}, [1, 4])],
+)
+def test_a_run_has_one_worker_unless_told_otherwise(config, grid, workers):
+    trials = Plan(seeds=1, config={"task": "coverage"} | config, grid=grid).trials(Path("out"))
+    assert [resolve(trial.config).workers for trial in trials] == workers
+
+
+def test_a_seed_that_is_added_later_keeps_the_settings_of_the_first(tmp_path):
+    plan = Plan(seeds=2, config={"task": "coverage"})
+    record = tmp_path / "runs/1/seed-0/config.toml"
+    record.parent.mkdir(parents=True)
+    record.write_text(
+        'task = "coverage"\nseed = 0\n[settings]\nlr = 0.123\n'
+    )  # as 0.1.0's, it has no workers
+    added = resolve(plan.trials(tmp_path, begun=True)[1].config)
+    assert (added.seed, added.workers, added.settings["lr"]) == (1, 1, 0.123)
+    assert resolve(plan.trials(tmp_path)[1].config).settings["lr"] != 0.123

@@ -31,7 +31,7 @@ def command(
         str | None, Option(help="A Ray cluster: HOST:PORT, ray://HOST:PORT or auto. Default: this machine.")
     ] = None,
     workers: Annotated[
-        int | None, Option(help="Runs at once. Default: as many as there are cores for.")
+        int | None, Option(help="Runs at once; by default, all that fit. --set workers=N is each run's.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Finish the folder's sweep.")] = False,
     overwrite: Overwrite = False,

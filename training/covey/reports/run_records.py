@@ -65,7 +65,7 @@ def read_curves(folder: Path) -> Curves:
 
 
 def _read_run(folder: Path, given: Path) -> Run:
-    config = flattened(read_toml(folder / CONFIG))
+    config = {"workers": 1} | flattened(read_toml(folder / CONFIG))  # a record with none is of one process
     if not (isinstance(config.get("task"), str) and "algo" in config):
         raise InputError(f"{folder / CONFIG} is not a run's config: it names no task and algo")
     curves = read_curves(folder)

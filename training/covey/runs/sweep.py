@@ -1,7 +1,6 @@
 """Seeds and config grids on Ray. The folder is the only state: workers may die, and so may the sweep."""
 
 import json
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -22,10 +21,12 @@ from covey.reports.report import PAGE, Report, report
 from covey.reports.run_records import read_curves
 from covey.runs import sweep_plan
 from covey.runs.config import TrainConfig, resolve
+from covey.runs.cores import usable_cores
 from covey.runs.sweep_plan import Plan, Trial, first_difference, flattened
 from covey.runs.sweep_ray import check_room, cluster_ray, local_ray
 from covey.runs.sweep_worker import News, Worker, check_version, packed, unpack
 from covey.runs.train import POLICY, check_sources, on_site
+from covey.tasks.registry import TRUSTED
 
 LOCK = ".covey-sweep"
 MAX_WORKERS = 1000
@@ -47,7 +48,11 @@ def sweep(
     quiet: bool = False,
     **options: Any,
 ) -> Report:
-    """Train every combination in `grid` with each seed, and compare them. `options` are as for `train`."""
+    """Train every combination in `grid` with each seed, and compare them.
+
+    `options` are as for `train`, except that `workers` is how many runs go at once. The config key of that
+    name goes in `config`.
+    """
     folder = Path(out)
     if resume and overwrite:
         raise InputError("choose --resume or --overwrite, not both")
@@ -60,10 +65,10 @@ def sweep(
     asked["config"] = _as_stored(on_site(asked["config"], site))
     resuming = resume and (folder / sweep_plan.FILE).exists()
     plan = _resumed(folder, asked) if resuming else Plan.parse(asked)
-    wholes = {name: resolve(variant) for name, variant in plan.variants()}
+    wholes = {name: resolve(variant) for name, variant in plan.variants(folder if resuming else None)}
     for whole in wholes.values():
         check_sources(whole.model_copy(update={"device": "cpu"}) if address else whole, folder)
-    runs = [_Run(trial, wholes[trial.folder.parent.name]) for trial in plan.trials(folder)]
+    runs = [_Run(trial, wholes[trial.folder.parent.name]) for trial in plan.trials(folder, resuming)]
 
     def claim() -> None:
         ours = (sweep_plan.FILE, sweep_plan.RUNS, PAGE)
@@ -75,10 +80,10 @@ def sweep(
         claim()  # refuses now, before Ray has taken seconds to start
     if resuming and all(run.finished for run in runs):
         return report(folder)
-    threads = max(whole.threads for whole in wholes.values())
-    workers = workers or (MAX_WORKERS if address else max(1, (os.cpu_count() or 1) // threads))
-    with cluster_ray(address) if address else local_ray(min(workers, len(runs)) * threads):
-        check_room(threads, max(run.gpus for run in runs))
+    cores = max(run.cores for run in runs)
+    workers = workers or (MAX_WORKERS if address else max(1, usable_cores() // cores))
+    with cluster_ray(address) if address else local_ray(min(workers, len(runs)) * cores):
+        check_room(cores, max(run.gpus for run in runs))
         if not resuming:
             if (folder / LOCK).exists():
                 with _locked(folder):
@@ -166,14 +171,23 @@ class _Run:
         return (self.trial.folder / POLICY).exists()
 
     @property
+    def cores(self) -> int:
+        return (self.config.workers or 1) * self.config.threads
+
+    @property
     def gpus(self) -> int:
         return int(self.config.device.startswith("cuda"))
 
-    def begin(self) -> Any:
-        """Ask for a worker. The answer comes when Ray has found room for one."""
-        actor: Any = ray.remote(num_cpus=self.config.threads, num_gpus=self.gpus)(Worker)
-        self.worker = actor.remote()
+    def begin(self, worker: Any = None) -> Any:
+        """Take over a worker, or ask for a new one. The answer comes when Ray has found room for it."""
+        actor: Any = ray.remote(num_cpus=self.cores, num_gpus=self.gpus)(Worker)
+        self.worker = actor.remote() if worker is None else worker
         return self.worker.version.remote()
+
+    def can_hand_over_to(self, other: "_Run") -> bool:
+        """A new process takes seconds to load torch. A user's own task may keep state, so it gets one."""
+        alike = (self.cores, self.gpus) == (other.cores, other.gpus)
+        return alike and self.finished and self.config.task in TRUSTED
 
     def answer(self, reply: str | News, away: bool) -> Any:
         """The next call to wait for, or None once the run has ended."""
@@ -215,10 +229,13 @@ def _train_all(runs: list[_Run], workers: int, away: bool, watcher: Watcher) -> 
                     line = f"{run.trial.folder}: its worker died; going on from the last checkpoint"
                 else:
                     run.error = CoveyError(f"its worker died {MAX_DEATHS} times in a row: {cause[-300:]}")
-            if following is None:
-                ray.kill(run.worker)
-            else:
+            if following is not None:
                 waiting[following] = run
+            elif queue and not (away or run.deaths) and run.can_hand_over_to(queue[0]):
+                successor = queue.popleft()
+                waiting[successor.begin(run.worker)] = successor
+            else:
+                ray.kill(run.worker)
             watcher(f"{run.trial.folder}: {run.error}" if run.error else line)
     finally:
         if away and waiting:

@@ -46,18 +46,24 @@ class Plan(Model):
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json"))
 
-    def variants(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each combination's folder name and config."""
+    def variants(self, begun_in: Path | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each combination's folder name and config.
+
+        A run has one worker unless told otherwise: runs side by side use the cores better. In a sweep that
+        has begun, a variant's first record stands in for the presets, which an upgrade may have changed.
+        """
         self._check()
         for number, values in enumerate(itertools.product(*self.grid.values()), 1):
             chosen = dict(zip(self.grid, values, strict=True))
             words = [f"{key.rpartition('.')[2]}={value}" for key, value in chosen.items()]
             name = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", "-".join([str(number), *words]))[:80]
-            yield name, merged(self.config, *map(_nested, chosen.items()))
+            records = sorted((begun_in / RUNS / name).glob("seed-*/config.toml")) if begun_in else []
+            below = merged({"workers": 1}, *map(read_toml, records[:1]))
+            yield name, merged(below, self.config, *map(_nested, chosen.items()))
 
-    def trials(self, out: Path) -> list[Trial]:
+    def trials(self, out: Path, begun: bool = False) -> list[Trial]:
         """Seed by seed, so that a sweep stopped early has every variant equally often."""
-        variants, first = list(self.variants()), self.config.get("seed", 0)
+        variants, first = list(self.variants(out if begun else None)), self.config.get("seed", 0)
         return [
             Trial(out / RUNS / name / f"seed-{seed}", config | {"seed": seed})
             for seed in range(first, first + self.seeds)

@@ -17,6 +17,7 @@ from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from covey.errors import InputError
+from covey.reports.terminal import counted
 
 CONNECT_TIMEOUT_S = 5
 OBJECT_STORE_BYTES = 100_000_000  # local runs write straight to their folders, so little passes through it
@@ -92,4 +93,4 @@ def check_room(cpus: int, gpus: int) -> None:
     """Ray would let a run that fits nowhere wait for ever."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
-        raise InputError(f"no Ray node has what a run needs: threads = {cpus}" + ", and a GPU" * gpus)
+        raise InputError(f"no Ray node has what a run needs: {counted(cpus, 'core')}" + ", and a GPU" * gpus)

@@ -1,5 +1,6 @@
-"""One run of a sweep, in a Ray actor. On a cluster its files travel by Ray: no file system is shared."""
+"""A sweep's runs, in a Ray actor. On a cluster their files travel by Ray: no file system is shared."""
 
+import gc
 import os
 import shutil
 import tempfile
@@ -65,6 +66,7 @@ class Worker:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _start(self, trial: Trial) -> News:
+        gc.collect()  # the run before may have left a replay buffer
         self._thread = threading.Thread(target=self._train, args=(trial,), daemon=True)
         self._thread.start()
         return News({}, False, None)
