@@ -71,7 +71,7 @@ def ppo_updates(config: Config, batch: int) -> Work:
     experience = ppo.collect(Iteration(0))
 
     def work() -> float:
-        ppo.update(experience, torch.randperm(len(experience.actions))[:batch], ppo.settings.entropy)
+        ppo.update(experience, ppo.batch.rng.permutation(len(experience.actions))[:batch], ppo.settings.entropy)
         return 1
 
     return work

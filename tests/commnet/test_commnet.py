@@ -27,7 +27,9 @@ def test_one_round_a_layer_equals_the_centralised_pass(layers, vehicles, loss):
     view = Batch(task, radio=Radio(loss=loss), layers=layers).reset()
     network = CommNet(task.spec, layers, 8, messages=True)
     observation = torch.tensor(view.observation)
-    central = network.values(network.team(observation, torch.tensor(view.weights)), observation)
+    central = network.values(
+        network.team(network.scaled(observation), torch.tensor(view.weights)), observation
+    )
     runner, rows = TorchRunner(network), view.observation.reshape(2 * vehicles, -1)
     inbox = runner.exchange(rows, None, view.weights, None)
     apart = runner.everything({"observation": rows, "inbox": inbox})["values"]
@@ -64,7 +66,7 @@ def test_a_time_limit_is_not_a_terminal_state(tmp_path):
     ppo = learner(tmp_path, rules={"max_steps": 1, "watch_radius": 1e-9}, settings={"gamma": 0.9})
     ppo.critic.out.weight.data.zero_()
     ppo.critic.out.bias.data.fill_(10)
-    assert ppo.collect(Iteration(0)).returns.numpy() == pytest.approx(9)
+    assert ppo.collect(Iteration(0)).returns == pytest.approx(9)
 
 
 def test_vehicles_that_are_out_do_not_count_in_the_losses(tmp_path):
@@ -72,13 +74,11 @@ def test_vehicles_that_are_out_do_not_count_in_the_losses(tmp_path):
     for junk in (0.0, 1e3):
         ppo = learner(tmp_path, rules={"battery_kwh": 25})
         experience = ppo.collect(Iteration(0))
-        out = ~experience.inputs.active
+        out = ~experience.view.active
         assert out.any()
-        for column in (experience.advantages, experience.returns, experience.inputs.observation):
+        for column in (experience.advantages, experience.returns, experience.view.observation):
             column[out] = junk
-        losses.append(
-            {name: loss.item() for name, loss in ppo.update(experience, torch.arange(24), 0.01).items()}
-        )
+        losses.append(ppo.update(experience, np.arange(24), 0.01))
     assert losses[0] == pytest.approx(losses[1])
 
 

@@ -49,8 +49,9 @@ def steps_logged(folder):
         return [(row["step"], row.get("train/support")) for row in csv.DictReader(file)]
 
 
-def test_a_run_resumed_after_ctrl_c_and_kill_gives_the_same_policy(tmp_path):
-    (tmp_path / "run.toml").write_text(resolve(CONFIG).to_toml())
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_run_resumed_after_ctrl_c_and_kill_gives_the_same_policy(tmp_path, workers):
+    (tmp_path / "run.toml").write_text(resolve(CONFIG, {"workers": workers}).to_toml())
     broken = tmp_path / "broken"
     arguments = ["train", "coverage", "--out", broken, "--config", tmp_path / "run.toml", "--resume"]
     for stop, rows, status in [(signal.SIGINT, 5, 130), (signal.SIGKILL, 30, -9)]:
@@ -65,7 +66,7 @@ def test_a_run_resumed_after_ctrl_c_and_kill_gives_the_same_policy(tmp_path):
         assert process.returncode == status
         assert 0 < checkpoint.load(broken)["loop"]["steps"] < CONFIG["steps"]
     resumed = covey.train("coverage", broken, resume=True, quiet=True)
-    unbroken = covey.train("coverage", tmp_path / "whole", config=CONFIG, quiet=True)
+    unbroken = covey.train("coverage", tmp_path / "whole", config=CONFIG, workers=workers, quiet=True)
     assert weights(resumed.path) == weights(unbroken.path)
     assert steps_logged(broken) == steps_logged(tmp_path / "whole")
 
@@ -91,8 +92,8 @@ def test_the_recorded_command_gives_the_same_config():
 
 
 def test_a_command_is_recorded_where_the_default_rules_would_not_suit_the_algorithm():
-    config = resolve({"task": "coverage", "algo": "dqn", "rules": {"vehicles": 1}})
-    assert config.command().endswith("--algo dqn --seed 0 --set rules.vehicles=1")
+    config = resolve({"task": "coverage", "algo": "dqn", "rules": {"vehicles": 1}, "workers": 1})
+    assert config.command().endswith("--algo dqn --seed 0 --set workers=1 --set rules.vehicles=1")
 
 
 def test_export_writes_the_runs_policy_again(covey_cli, small_run, tmp_path):

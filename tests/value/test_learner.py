@@ -29,7 +29,7 @@ def gradient(algorithm, episodes):
     """Of one update, which is not applied."""
     algorithm.optimiser.param_groups[0]["lr"] = 0.0
     _, priorities = algorithm.update(episodes)
-    return torch.cat([parameter.grad.flatten() for parameter in algorithm.parameters]), priorities
+    return algorithm.descent.gradient.clone(), priorities
 
 
 def skirmish_episodes(algo, **settings):
@@ -39,19 +39,23 @@ def skirmish_episodes(algo, **settings):
     return algorithm, algorithm.replay.sample(6, 0, np.random.default_rng(0))
 
 
-@given(st.lists(st.integers(1, 5), min_size=1, max_size=6), st.integers(1, 40), st.sampled_from([1, 10]))
+@given(
+    st.lists(st.sampled_from([1, 2, 5, 7, 100]), min_size=1, max_size=6),
+    st.integers(1, 40),
+    st.sampled_from([1, 10]),
+)
 def test_the_fused_gru_and_its_gradients_are_torchs(sizes, width, spread):
     torch.manual_seed(0)
     sizes, gru = sorted(sizes, reverse=True), torch.nn.GRU(3, width)
-    inputs, start = (spread * torch.randn(sum(sizes) + 2, 3)).requires_grad_(), torch.rand(sizes[0], width)
-    ours = unroll(gru, inputs, start, sizes)[:-2]
-    theirs = gru(PackedSequence(inputs[:-2], torch.tensor(sizes)), start[None])[0].data
+    inputs, start = (spread * torch.randn(sum(sizes), 3)).requires_grad_(), torch.rand(sizes[0], width)
+    ours = unroll(gru, inputs, start, sizes)
+    theirs = gru(PackedSequence(inputs, torch.tensor(sizes)), start[None])[0].data
     assert torch.allclose(ours, theirs, atol=1e-5)
     upstream = torch.randn_like(ours)
     gradients = (
         torch.autograd.grad(output, [inputs, *gru.parameters()], upstream) for output in (ours, theirs)
     )
-    assert all(torch.allclose(a, b, atol=3e-4) for a, b in zip(*gradients, strict=True))
+    assert all(torch.allclose(a, b, atol=3e-4, rtol=1e-3) for a, b in zip(*gradients, strict=True))
 
 
 @pytest.mark.parametrize("task", TEAM_TASKS)

@@ -1,10 +1,9 @@
 """The coverage paper's learner: a plain actor-critic with ε-greedy exploration."""
 
+import numpy as np
 from pydantic import Field
-from torch import Tensor
 
 from covey.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
-from covey.networks.actor import ILLEGAL
 from covey.policy.spec import Spec
 
 
@@ -28,21 +27,9 @@ class ActorCritic(PolicyGradient):
     @property
     def epsilon(self) -> float:
         settings = self.settings
-        episodes = self.batch.started - self.batch.num_envs
+        episodes = (self.batch.started - self.batch.num_envs) * self.crew.size
         return max(settings.epsilon_start - settings.epsilon_decay * episodes, settings.epsilon_end)
 
-    def _exploring(self, policy: Tensor) -> Tensor:
-        """Each action's probability, random ones included."""
-        legal = policy > ILLEGAL / 2
-        return policy.exp().lerp(legal / legal.sum(-1, keepdim=True).clamp_min(1), self.epsilon)
-
-    def sample(self, policy: Tensor) -> Tensor:
-        return super().sample(self._exploring(policy).log())
-
-    def likelihood(self, policy: Tensor, actions: Tensor) -> Tensor:
-        # Under the network's own probabilities, a bad random action would push its logit down for ever.
-        return super().likelihood(self._exploring(policy), actions).log()
-
-    def surrogate(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
+    def surrogate(self, log_ratio: np.ndarray, advantages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # The paper's equation 13, with the critic's value taken off Q: the gradient is the same in the mean.
-        return log_ratio * advantages
+        return log_ratio * advantages, advantages

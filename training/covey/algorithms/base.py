@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 
+from covey.algorithms.crew import Crew
 from covey.config import Model
 from covey.errors import InputError
 from covey.networks.actor import Actor
 from covey.policy.spec import Spec
 from covey.tasks.batch import Batch
-from covey.tasks.draws import TRAINING
+from covey.tasks.draws import training_stream
 from covey.tasks.registry import make_task
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Context:
     spec: Spec
     folder: Path
     quiet: bool = True
+    crew: Crew = field(default_factory=Crew)
 
     @property
     def device(self) -> torch.device:
@@ -41,7 +43,7 @@ class Context:
         return Batch(
             task,
             config.seed,
-            stream=TRAINING,
+            stream=training_stream(self.crew.rank),
             radio=config.radio,
             disturbances=config.disturbances,
             **options,
@@ -59,15 +61,19 @@ class Algorithm(ABC):
     """`saved` names every attribute that changes, so that a resumed run equals an unbroken one.
 
     Torch's global generator is seeded before the constructor runs, and is saved by the loop.
+
+    Where workers share a run, each has its own instance, whose `divided` settings are its share. They keep
+    equal weights by stepping through `Descent`. With no such settings, an algorithm runs in one process.
     """
 
     Settings: ClassVar[type[Model]]
+    divided: ClassVar[tuple[str, ...]] = ()
     saved: tuple[str, ...]
     actor: Actor
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context
-        self.spec, self.device = context.spec, context.device
+        self.spec, self.device, self.crew = context.spec, context.device, context.crew
 
     @classmethod
     def unsuitable(cls, spec: Spec) -> str | None:

@@ -10,12 +10,13 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from covey.algorithms.base import Algorithm, Context, Iteration
+from covey.algorithms.descent import Descent
 from covey.algorithms.transition_replay import TransitionReplay, Transitions
 from covey.config import Model
 from covey.errors import InputError
-from covey.networks.actor import ILLEGAL
 from covey.networks.attention import SlotAttention, find_slots
 from covey.networks.q_network import QNetwork
+from covey.policy.format import ILLEGAL
 from covey.policy.spec import Spec
 from covey.tasks.batch import View, random_actions
 
@@ -53,6 +54,7 @@ class DQNSettings(Model):
 
 class DQN(Algorithm):
     Settings = DQNSettings
+    divided = ("num_envs", "batch_size", "buffer", "warm_up", "steps_per_update")
     saved = ("actor", "target", "optimiser", "replay", "batch", "rng", "updates")
     actor: QNetwork
 
@@ -63,11 +65,11 @@ class DQN(Algorithm):
             attention = SlotAttention(slots, settings.attention_width, settings.attention_heads)
         self.actor = QNetwork(self.spec, settings.hidden, settings.dueling, attention).to(self.device)
         self.target = copy.deepcopy(self.actor).requires_grad_(False)
-        self.weights = list(self.actor.parameters())
-        self.optimiser = torch.optim.Adam(self.weights, settings.lr, fused=True)
+        self.optimiser = torch.optim.Adam(self.actor.parameters(), settings.lr, fused=True)
+        self.descent = Descent(self.optimiser, self.crew)
         self.replay = TransitionReplay(self.spec, min(settings.buffer, context.config.steps))
         self.batch = context.make_batch(settings.num_envs)
-        self.rng = np.random.default_rng(context.config.seed)
+        self.rng = np.random.default_rng([context.config.seed, 0, self.crew.rank])
         self.updates = 0
 
     @classmethod
@@ -94,7 +96,7 @@ class DQN(Algorithm):
         iteration = Iteration(settings.num_envs * settings.horizon)
         epsilon = 1 - (1 - settings.final_epsilon) * min(progress / settings.exploration, 1)
         self.collect(iteration, epsilon)
-        self.optimiser.param_groups[0]["lr"] = settings.lr * (1 - (1 - settings.final_lr_share) * progress)
+        self.descent.set_rate(settings.lr * (1 - (1 - settings.final_lr_share) * progress))
         due = int((self.replay.added - settings.warm_up) / settings.steps_per_update) - self.updates
         iteration.logs = {"epsilon": epsilon} | (self.learn(due) if due > 0 else {})
         return iteration
@@ -153,8 +155,5 @@ class DQN(Algorithm):
     def _descend(self, scaled_observation: Tensor, action: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         chosen = self.actor.in_frame(scaled_observation)[0].gather(1, action)
         loss = torch.nn.functional.mse_loss(chosen, target)
-        # On so small a network, zero_grad and backward's accumulation are a tenth of an update.
-        for weights, gradient in zip(self.weights, torch.autograd.grad(loss, self.weights), strict=True):
-            weights.grad = gradient.contiguous()
-        self.optimiser.step()
+        self.descent.step([loss])
         return loss, chosen

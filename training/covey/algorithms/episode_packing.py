@@ -6,47 +6,81 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covey.algorithms.episode_replay import Episodes
+from covey.policy.format import ILLEGAL
 from covey.tasks.draws import kernel
 
 
 class Packing(NamedTuple):
     """A row is one vehicle at one instant. A vehicle has no rows after it drops out."""
 
-    slots: NDArray[np.int64]  # [instants]: the episodes' slots, and a few spare ones
-    active: NDArray[np.bool_]  # [instants, vehicles]; false in the spare ones
+    slots: NDArray[np.int64]  # [instants]: the episodes' slots
+    active: NDArray[np.bool_]  # [instants, vehicles]
     rows: NDArray[np.int64]  # each row's place among the stored vehicle-steps
-    cells: NDArray[np.int64]  # and its place in `active`, flattened; spare rows go to a spare instant
+    cells: NDArray[np.int64]  # and its place in `active`, flattened
     sizes: list[int]  # rows in each step of the GRU
     memory: NDArray[np.float32]  # [sizes[0], size]
 
 
-def _rounded_up(count: int) -> int:
-    """By 6% at most. Sizes then repeat, and the kernel that was compiled for each is used again."""
-    unit = 1 << max(count.bit_length() - 5, 0)
-    return -(-count // unit) * unit
-
-
 def pack(episodes: Episodes) -> Packing:
-    count, firsts = len(episodes.slots), episodes.firsts
-    slots = np.resize(episodes.slots, _rounded_up(count + 1))
+    slots, firsts = episodes.slots, episodes.firsts
     active = episodes.steps.active[slots]
-    active[count:] = False
     vehicles, memory_size = episodes.memory.shape[1:]
     if memory_size:
-        ages = np.arange(1, count + 1) - np.repeat(firsts, episodes.lengths + 1)
-        lives = np.maximum.reduceat(active[:count] * ages[:, None], firsts).ravel()
-        order = np.argsort(-lives, kind="stable")[: np.count_nonzero(lives)]
-        times = np.arange(lives.max())[:, None]
-        living = times < lives[order]
-        cells = ((firsts[order // vehicles] + times) * vehicles + order % vehicles)[living]
-        sizes, memory = living.sum(1).tolist(), episodes.memory.reshape(-1, memory_size)[order]
+        cells, sizes, order = _by_age(active, firsts, episodes.lengths + 1)
+        sizes, memory = sizes.tolist(), episodes.memory.reshape(-1, memory_size)[order]
     else:
         cells = np.flatnonzero(active)
         sizes, memory = [len(cells)], np.zeros((len(cells), 0), np.float32)
-    cells = np.append(cells, np.full(_rounded_up(len(cells)) - len(cells), active.size - 1))
-    return Packing(
-        slots, active, slots[cells // vehicles] * vehicles + cells % vehicles, cells, sizes, memory
-    )
+    rows = (slots[:, None] * vehicles + np.arange(vehicles)).take(cells)
+    return Packing(slots, active, rows, cells, sizes, memory)
+
+
+@kernel
+def _by_age(active: np.ndarray, firsts: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The cells of step 0 of every vehicle's life, longest first, then step 1; their counts; that order."""
+    vehicles = active.shape[1]
+    lives = np.zeros(len(firsts) * vehicles, np.int64)
+    for life in range(len(lives)):
+        for age in range(spans[life // vehicles]):
+            if active[firsts[life // vehicles] + age, life % vehicles]:
+                lives[life] = age + 1
+    order = np.argsort(-lives, kind="mergesort")[: np.count_nonzero(lives)]
+    births = firsts[order // vehicles] * vehicles + order % vehicles
+    cells, sizes, row = np.empty(lives.sum(), np.int64), np.zeros(lives.max(), np.int64), 0
+    for age in range(len(sizes)):
+        while sizes[age] < len(order) and lives[order[sizes[age]]] > age:
+            cells[row] = births[sizes[age]] + age * vehicles
+            sizes[age] += 1
+            row += 1
+    return cells, sizes, order
+
+
+@kernel
+def judge(
+    values: np.ndarray,
+    lagged: np.ndarray,
+    mask: np.ndarray,
+    taken: np.ndarray,
+    cells: np.ndarray,
+    active: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """From each row's Q-values, laid out as `active`: the actions taken and their regrets; then the best
+    legal actions, with the target network's values and regrets for those."""
+    actions, greedy = np.zeros((2, *active.shape), np.int64)
+    regrets, onward, onward_regrets = np.zeros((3, *active.shape), np.float32)
+    for row, cell in enumerate(cells):
+        at = divmod(cell, active.shape[1])
+        if active[at]:
+            choice, best, lagged_best = 0, np.float32(-np.inf), np.float32(-np.inf)
+            for action in range(values.shape[1]):
+                penalty = np.float32(ILLEGAL) * np.float32(not mask[row, action])
+                choice = action if values[row, action] + penalty > best else choice
+                best = max(best, values[row, action] + penalty)
+                lagged_best = max(lagged_best, lagged[row, action] + penalty)
+            actions[at], regrets[at] = taken[row], best - values[row, taken[row]]
+            greedy[at], onward[at] = choice, lagged[row, choice]
+            onward_regrets[at] = lagged_best - lagged[row, choice]
+    return actions, regrets, onward, greedy, onward_regrets
 
 
 @kernel

@@ -49,7 +49,7 @@ class Offline(Algorithm):
             return
         if config.disturbances.any:
             raise InputError("disturbances cannot change a data set that is already made: leave one out")
-        store.read(config.dataset, spec)
+        store.check(config.dataset, spec)
 
     def prepare(self) -> None:
         self.data.add(store.read(self.context.config.dataset or self._own_dataset(), self.spec))

@@ -1,8 +1,7 @@
 """What PPO and the plain actor-critic share: on-policy rollouts of a CommNet team, and their update."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +9,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from covey.algorithms.base import Algorithm, Context, Iteration
+from covey.algorithms.descent import Descent
+from covey.algorithms.distributions import Categorical, Distribution, Gaussian
 from covey.config import Model
-from covey.networks.actor import ILLEGAL
 from covey.networks.commnet import CommNet
 from covey.networks.critic import Critic
-from covey.networks.products import onednn_products
 from covey.tasks.batch import View
 
 
@@ -40,33 +39,30 @@ class PolicyGradientSettings(Model):
     credit: Literal["own", "team"] = Field("own", description="which reward each vehicle learns from")
 
 
-class Inputs(NamedTuple):
-    """A `View` as tensors."""
-
-    observation: Tensor
-    active: Tensor
-    mask: Tensor | None
-    state: Tensor | None
-    weights: Tensor | None
-
-    @classmethod
-    def of(cls, convert: Callable[..., Tensor], *views: "View | Inputs") -> "Inputs":
-        """Each part that the views have, converted together."""
-        parts: Any = (None if same[0] is None else convert(*same) for same in zip(*views, strict=True))
-        return cls(*parts)
-
-
 class Experience(NamedTuple):
-    inputs: Inputs  # each [samples, ...]
-    actions: Tensor
-    log_probs: Tensor
-    advantages: Tensor
-    returns: Tensor
+    """Each array is [samples, vehicles, ...]."""
+
+    view: View
+    actions: np.ndarray
+    log_probs: np.ndarray
+    advantages: np.ndarray
+    returns: np.ndarray
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    """One for each vehicle of each sample."""
+    return array.reshape(-1, *array.shape[2:])
 
 
 class PolicyGradient(Algorithm):
+    divided = ("num_envs",)
     saved = ("actor", "critic", "log_std", "optimiser", "batch")
     actor: CommNet
+
+    @property
+    def epsilon(self) -> float:
+        """The share of actions taken at random."""
+        return 0.0
 
     def __init__(self, settings: PolicyGradientSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -84,120 +80,120 @@ class PolicyGradient(Algorithm):
             self.device
         )
         self.log_std = nn.Parameter(torch.full((self.spec.actions,), -0.5, device=self.device))
-        self.parameters = [*self.actor.parameters(), *self.critic.parameters(), self.log_std]
-        self.optimiser = torch.optim.Adam(
-            self.parameters, settings.lr, betas=(0.9, 0.99), eps=1e-6, fused=True
-        )
+        weights = [*self.actor.parameters(), *self.critic.parameters(), self.log_std]
+        self.optimiser = torch.optim.Adam(weights, settings.lr, betas=(0.9, 0.99), eps=1e-6, fused=True)
+        self.descent = Descent(self.optimiser, self.crew, settings.max_grad_norm)
 
     def iterate(self, progress: float) -> Iteration:
         settings = self.settings
         iteration = Iteration(settings.num_envs * settings.horizon)
         experience = self.collect(iteration)
-        self.critic.rescale(experience.returns[experience.inputs.active], 0.05 if progress else 1.0)
+        self.critic.rescale(
+            *self._moments(experience.returns[experience.view.active]), 0.05 if progress else 1.0
+        )
         remaining = 1 - progress if settings.anneal else 1.0
-        self.optimiser.param_groups[0]["lr"] = settings.lr * remaining
+        self.descent.set_rate(settings.lr * remaining)
         for _ in range(settings.epochs):
-            order = torch.randperm(iteration.steps).to(self.device)
-            for chosen in order.chunk(settings.minibatches):
-                losses = self.update(experience, chosen, settings.entropy * remaining)
-        iteration.logs = {name: loss.item() for name, loss in losses.items()}
+            order = self.batch.rng.permutation(iteration.steps)
+            for chosen in np.array_split(order, min(settings.minibatches, len(order))):
+                iteration.logs = self.update(experience, chosen, settings.entropy * remaining)
         return iteration
 
-    def predict(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """The policy's log-probabilities (or its mean, if continuous), and the critic's unscaled output."""
-        hidden = self.actor.team(inputs.observation, inputs.weights)
-        policy = self.actor.values(hidden, inputs.observation)
+    def _moments(self, values: np.ndarray) -> tuple[float, float]:
+        """The mean and spread of every worker's values together."""
+        counts, means, variances = np.transpose(
+            self.crew.exchange((len(values), float(values.mean()), float(values.var())))
+        )
+        mean = np.average(means, weights=counts)
+        return float(mean), float(np.average(variances + (means - mean) ** 2, weights=counts) ** 0.5)
+
+    def predict(self, view: View) -> tuple[Tensor, Tensor]:
+        """The policy's logits (or its mean, if continuous), and the critic's unscaled output."""
+        observation = self.tensor(view.observation)
+        scaled = self.actor.scaled(observation)
+        weights = None if view.weights is None else self.tensor(np.require(view.weights, None, "W"))
+        hidden = self.actor.team(scaled, weights)
+        state = None if view.state is None else self.tensor(view.state)
+        return self.actor.values(hidden, observation), self.critic(hidden, scaled, state)
+
+    def distribution(self, policy: Tensor, view: View) -> Distribution:
+        outputs = _rows(policy.numpy(force=True))
         if self.spec.discrete:
-            policy = policy if inputs.mask is None else policy.masked_fill(~inputs.mask, ILLEGAL)
-            # Torch's softmax is several times slower along a short last axis.
-            policy = policy.movedim(-1, 0).contiguous().log_softmax(0).movedim(0, -1)
-        scaled = None if inputs.state is None else self.actor.scaled(inputs.observation)
-        return policy, self.critic(hidden, scaled, inputs.state)
+            return Categorical(outputs, None if view.mask is None else _rows(view.mask), self.epsilon)
+        return Gaussian(outputs, self.log_std.numpy(force=True))
 
-    def sample(self, policy: Tensor) -> Tensor:
-        if not self.spec.discrete:
-            return policy + self.log_std.exp() * torch.randn_like(policy)
-        running = policy.movedim(-1, 0).exp().cumsum(0)
-        return (running[:-1] <= torch.rand_like(running[0]) * running[-1]).sum(0)
-
-    def likelihood(self, policy: Tensor, actions: Tensor) -> Tensor:
-        if self.spec.discrete:
-            return policy.gather(-1, actions[..., None]).squeeze(-1)
-        return (-0.5 * ((actions - policy) / self.log_std.exp()).square() - self.log_std).sum(-1)
-
-    def _inputs(self, view: View) -> Inputs:
-        return Inputs.of(lambda part: self.tensor(np.require(part, None, "W")), view)
-
-    def _value(self, inputs: Inputs, output: Tensor) -> Tensor:
+    def _value(self, active: np.ndarray, output: Tensor) -> np.ndarray:
         """A vehicle that is out earns nothing more of its own, but still shares in the team's reward."""
-        value = output * self.critic.spread + self.critic.mean
+        value = (output * self.critic.spread + self.critic.mean).numpy(force=True) * active
         if self.settings.credit == "own":
-            return value * inputs.active
-        living = inputs.active.sum(1, keepdim=True).clamp_min(1)
-        return torch.where(inputs.active, value, (value * inputs.active).sum(1, keepdim=True) / living)
+            return value
+        living = active.sum(-1, np.float32, keepdims=True).clip(1)
+        return np.where(active, value, value.sum(-1, keepdims=True) / living)
 
     @torch.no_grad()
     def collect(self, iteration: Iteration) -> Experience:
-        settings = self.settings
-        inputs = self._inputs(self.batch.view())
-        seen, actions, log_probs, values, rewards, carries = [], [], [], [], [], []
-        for _ in range(settings.horizon):
-            policy, output = self.predict(inputs)
-            action = self.sample(policy)
-            step = self.batch.step(
-                (action if self.spec.discrete else self.actor.to_limits(action)).cpu().numpy()
+        settings, batch, spec = self.settings, self.batch, self.spec
+        views, outputs, actions, log_probs = [batch.view()], [], [], []
+        rewards = np.empty((settings.horizon, batch.num_envs, spec.vehicles), np.float32)
+        carries = np.full((settings.horizon, batch.num_envs, 1), settings.gamma, np.float32)
+        for reward, carry in zip(rewards, carries, strict=True):
+            policy, output = self.predict(views[-1])
+            distribution = self.distribution(policy, views[-1])
+            drawn = distribution.sample(batch.rng)
+            action = drawn.reshape(*reward.shape, *drawn.shape[1:])
+            step = batch.step(
+                action if spec.discrete else self.actor.to_limits(self.tensor(action)).numpy(force=True)
             )
-            earned = (
-                step.reward[:, None].repeat(self.spec.vehicles, 1)
-                if step.own_rewards is None
-                else step.own_rewards
-            )
-            reward = self.tensor(earned.astype(np.float32))
-            if step.ended:
-                iteration.episodes.append(step.ended.scores)
+            reward[:] = step.reward[:, None] if step.own_rewards is None else step.own_rewards
+            if ended := step.ended:
+                iteration.episodes.append(ended.scores)
+                carry[ended.envs] = 0
                 if step.truncated.any():  # a time limit is not the end of the world
-                    final = self._inputs(step.ended.view)
-                    cut_short = self.tensor(step.truncated[step.ended.envs])[:, None]
-                    reward[step.ended.envs] += (
-                        settings.gamma * cut_short * self._value(final, self.predict(final)[1])
-                    )
-            seen.append(inputs)
+                    onward = self._value(ended.view.active, self.predict(ended.view)[1])
+                    reward[ended.envs] += settings.gamma * step.truncated[ended.envs, None] * onward
+            views.append(step.view)
+            outputs.append(output)
             actions.append(action)
-            log_probs.append(self.likelihood(policy, action))
-            values.append(self._value(inputs, output))
-            rewards.append(reward)
-            carries.append(self.tensor(~(step.terminated | step.truncated))[:, None] * settings.gamma)
-            inputs = self._inputs(step.view)
-        value = torch.stack([*values, self._value(inputs, self.predict(inputs)[1])])
-        carry = torch.stack(carries)
-        advantages = torch.stack(rewards) + carry * value[1:] - value[:-1]
+            log_probs.append(distribution.log_prob(drawn).reshape(reward.shape))
+        outputs.append(self.predict(views[-1])[1])
+        value = self._value(np.stack([view.active for view in views]), torch.stack(outputs))
+        advantages = rewards + carries * value[1:] - value[:-1]
         for index in reversed(range(settings.horizon - 1)):
-            advantages[index].addcmul_(carry[index], advantages[index + 1], value=settings.gae_lambda)
-        joined = Inputs.of(lambda *parts: torch.cat(parts), *seen)
-        returns, advantages = (advantages + value[:-1]).flatten(0, 1), advantages.flatten(0, 1)
-        counted = advantages[joined.active]
-        advantages = (advantages - counted.mean()) / (counted.std(correction=0) + 1e-8)
-        return Experience(joined, torch.cat(actions), torch.cat(log_probs), advantages, returns)
+            advantages[index] += settings.gae_lambda * carries[index] * advantages[index + 1]
+        seen = View._make(
+            None if same[0] is None else np.concatenate(same) for same in zip(*views[:-1], strict=True)
+        )
+        returns, advantages = _rows(advantages + value[:-1]), _rows(advantages)
+        mean, spread = self._moments(advantages[seen.active])
+        advantages = (advantages - mean) / (spread + 1e-8)
+        return Experience(seen, np.concatenate(actions), np.concatenate(log_probs), advantages, returns)
 
     @abstractmethod
-    def surrogate(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
-        """What the policy climbs, for each sample."""
+    def surrogate(self, log_ratio: np.ndarray, advantages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the policy climbs for each sample, and its slope in `log_ratio`."""
 
-    @onednn_products(True)
-    def update(self, experience: Experience, chosen: Tensor, entropy_weight: float) -> dict[str, Tensor]:
-        settings = self.settings
-        inputs = Inputs.of(lambda part: part.index_select(0, chosen), experience.inputs)
-        actions, log_probs, advantages, returns = (part.index_select(0, chosen) for part in experience[1:])
-        policy, output = self.predict(inputs)
-        entropy = -(policy.exp() * policy).sum(-1) if self.spec.discrete else self.log_std.sum()
-        share = inputs.active / inputs.active.sum().clamp_min(1)  # absent vehicles count for nothing
-        gain = self.surrogate(self.likelihood(policy, actions) - log_probs, advantages)
-        error = output - (returns - self.critic.mean) / self.critic.spread
-        terms = {"policy_loss": -gain, "value_loss": error.square(), "entropy": entropy}
-        losses = {name: (term * share).sum() for name, term in terms.items()}
-        bonus = entropy_weight * losses["entropy"]
-        self.optimiser.zero_grad()
-        (losses["policy_loss"] + settings.value_weight * losses["value_loss"] - bonus).backward()
-        nn.utils.clip_grad_norm_(self.parameters, settings.max_grad_norm, foreach=True)
-        self.optimiser.step()
-        return losses
+    def update(self, experience: Experience, chosen: np.ndarray, entropy_weight: float) -> dict[str, float]:
+        view = View._make(None if part is None else part.take(chosen, 0) for part in experience.view)
+        actions, log_probs, advantages, returns = (_rows(part.take(chosen, 0)) for part in experience[1:])
+        policy, output = self.predict(view)
+        distribution = self.distribution(policy, view)
+        # Absent vehicles count for nothing.
+        share = view.active.ravel() / np.float32(max(np.count_nonzero(view.active), 1))
+        gain, slope = self.surrogate((distribution.log_prob(actions) - log_probs) * (share > 0), advantages)
+        error = (
+            output.numpy(force=True).ravel() - (returns - self.critic.mean.item()) / self.critic.spread.item()
+        )
+        gradients = [
+            2 * self.settings.value_weight * share * error,
+            *distribution.gradients(actions, -share * slope, -entropy_weight * share),
+        ]
+        outputs = [output, policy, self.log_std][: len(gradients)]
+        self.descent.step(
+            outputs,
+            [
+                self.tensor(gradient.reshape(of.shape))
+                for gradient, of in zip(gradients, outputs, strict=True)
+            ],
+        )
+        terms = {"policy_loss": -gain, "value_loss": np.square(error), "entropy": distribution.entropy()}
+        return {name: float((term * share).sum()) for name, term in terms.items()}

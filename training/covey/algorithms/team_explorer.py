@@ -27,7 +27,7 @@ class TeamExplorer:
     def __init__(self, batch: Batch, agent: QAgent, segment: int, capacity: int, alpha: float) -> None:
         self.batch, self.agent, spec = batch, agent, batch.spec
         self.segment = min(segment, spec.max_steps)
-        self.rng = np.random.default_rng([batch.seed, 1])
+        self.rng = np.random.default_rng([batch.seed, batch.stream, 0, 1])
         self.to_frame = np.array(spec.action_frames or [range(spec.actions)])
         self.to_world = self.to_frame.argsort(1)
         self.memory = np.zeros((batch.num_envs, spec.vehicles, agent.state_size), np.float32)

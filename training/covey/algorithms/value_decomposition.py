@@ -11,14 +11,13 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from covey.algorithms.base import Algorithm, Context, Iteration
-from covey.algorithms.episode_packing import Packing, lambda_returns, pack
+from covey.algorithms.descent import Descent
+from covey.algorithms.episode_packing import Packing, judge, lambda_returns, pack
 from covey.algorithms.episode_replay import Episodes
 from covey.algorithms.team_explorer import TeamExplorer, to_device
 from covey.config import Model
 from covey.errors import CoveyError, InputError
 from covey.networks import mixers
-from covey.networks.actor import ILLEGAL
-from covey.networks.products import onednn_products
 from covey.networks.q_agent import QAgent
 from covey.policy.spec import Spec
 
@@ -78,6 +77,7 @@ class ValueSettings(Model):
 
 class ValueDecomposition(Algorithm):
     Settings = ValueSettings
+    divided = ("num_envs", "batch_size", "replay_steps")
     saved = ("actor", "mixer", "mixer_shape", "targets", "optimiser", "explorer", "reward_scale", "updated")
     actor: QAgent
 
@@ -99,12 +99,13 @@ class ValueDecomposition(Algorithm):
         self.mixer_shape = (self.spec.vehicles, settings.model_dump(include=_MIXER_SETTINGS))
         self.learned = nn.ModuleList([self.actor, self.mixer])
         self.targets = copy.deepcopy(self.learned).requires_grad_(False).to(self.device)
-        self.parameters = list(self.learned.to(self.device).parameters())
+        weights = list(self.learned.to(self.device).parameters())
         self.optimiser = (
-            torch.optim.Adam(self.parameters, settings.lr, betas=(0.9, 0.99), eps=1e-8, fused=True)
+            torch.optim.Adam(weights, settings.lr, betas=(0.9, 0.99), eps=1e-8, fused=True)
             if settings.optimiser == "adam"
-            else torch.optim.RMSprop(self.parameters, settings.lr, eps=1e-5, foreach=True)
+            else torch.optim.RMSprop(weights, settings.lr, eps=1e-5, foreach=True)
         )
+        self.descent = Descent(self.optimiser, self.crew, settings.max_grad_norm)
         self.reward_scale = settings.reward_scale
         self.updated = 0
 
@@ -151,14 +152,14 @@ class ValueDecomposition(Algorithm):
         fallen = min(progress / settings.epsilon_share, 1)
         epsilon = settings.epsilon_start + fallen * (settings.epsilon_end - settings.epsilon_start)
         iteration = Iteration(settings.num_envs * settings.horizon, {"epsilon": epsilon})
-        with onednn_products(True):
-            for _ in range(settings.horizon):
-                if scores := self.explorer.step(epsilon):
-                    iteration.episodes.append(scores)
-        if len(self.replay) < min(settings.batch_size, settings.num_envs):
+        for _ in range(settings.horizon):
+            if scores := self.explorer.step(epsilon):
+                iteration.episodes.append(scores)
+        ready = len(self.replay) >= min(settings.batch_size, settings.num_envs)
+        if not self.updated and not all(self.crew.exchange(ready)):
             return iteration
         self.reward_scale = self.reward_scale or self._measure_reward_scale()
-        self.optimiser.param_groups[0]["lr"] = settings.lr * (1 - progress * settings.lr_decay)
+        self.descent.set_rate(settings.lr * (1 - progress * settings.lr_decay))
         for _ in range(settings.updates):
             episodes = self.replay.sample(settings.batch_size, settings.beta, self.explorer.rng)
             iteration.logs["td_loss"], priorities = self.update(episodes)
@@ -167,7 +168,8 @@ class ValueDecomposition(Algorithm):
 
     def _measure_reward_scale(self) -> float | None:
         """What brings returns to about unit size; None until some reward has been seen."""
-        spread = math.sqrt(np.square(self.replay.steps.reward[: self.replay.filled], dtype=np.float64).mean())
+        power = np.square(self.replay.steps.reward[: self.replay.filled], dtype=np.float64).mean()
+        spread = math.sqrt(np.mean(self.crew.exchange(power)))
         foresight = 1 / max(1 - self.settings.gamma, 1 / self.spec.max_steps)
         return 1 / (spread * math.sqrt(foresight)) if spread else None
 
@@ -179,20 +181,16 @@ class ValueDecomposition(Algorithm):
         # Nothing is learned at an episode's last instant, or of a vehicle that is out.
         counted = present.astype(np.float32)
         counted[firsts + episodes.lengths] = 0
-        weights = np.resize(np.repeat(episodes.weights, spans), (1, len(counted))).T / max(counted.sum(), 1)
+        weights = np.repeat(episodes.weights, spans)[:, None] / max(counted.sum(), 1)
         rewards = episodes.steps.reward[packing.slots] * np.float32(self.reward_scale or 1)
-        with onednn_products(True):
-            values, onward = self._team_values(episodes, packing)
-            onward *= present if settings.credit == "own" else present.max(1, keepdims=True)
-            targets = lambda_returns(rewards, onward, episodes.lengths, settings.gamma, settings.td_lambda)
-            errors = (values.detach().cpu().numpy() - targets) * counted
-            loss = float((weights * errors * errors).sum())
-            if not math.isfinite(loss):
-                raise CoveyError(f"training diverged after {self.updated:,} updates: td_loss is {loss}")
-            self.optimiser.zero_grad()
-            values.backward(self.tensor(2 * weights * errors))
-        nn.utils.clip_grad_norm_(self.parameters, settings.max_grad_norm, foreach=True)
-        self.optimiser.step()
+        values, onward = self._team_values(episodes, packing)
+        onward *= present if settings.credit == "own" else present.max(1, keepdims=True)
+        targets = lambda_returns(rewards, onward, episodes.lengths, settings.gamma, settings.td_lambda)
+        errors = (values.numpy(force=True) - targets) * counted
+        loss = float((weights * errors * errors).sum())
+        if not math.isfinite(loss):
+            raise CoveyError(f"training diverged after {self.updated:,} updates: td_loss is {loss}")
+        self.descent.step([values], [self.tensor(2 * weights * errors)])
         self.updated += 1
         if self.updated % settings.target_every == 0:
             self.targets.load_state_dict(self.learned.state_dict())
@@ -205,24 +203,23 @@ class ValueDecomposition(Algorithm):
     def _team_values(self, episodes: Episodes, packing: Packing) -> tuple[Tensor, np.ndarray]:
         """At each instant: the value of the actions taken, and the targets' value of the best ones."""
         steps, (target_agent, target_mixer) = episodes.steps, self.targets
-        observation, mask, taken = (
-            self.tensor(part.reshape(-1, *part.shape[2:]).take(packing.rows, axis=0))
+        seen, mask, taken = (
+            part.reshape(-1, *part.shape[2:]).take(packing.rows, axis=0)
             for part in (steps.observation, steps.mask, steps.actions)
         )
-        cells, active, start = map(self.tensor, (packing.cells, packing.active, packing.memory))
+        observation, cells, active, start = map(
+            self.tensor, (seen, packing.cells, packing.active, packing.memory)
+        )
         context = self.tensor(getattr(steps, self.mixer.reads or "state").take(packing.slots, axis=0))
-        penalty = ~mask * ILLEGAL
-
-        def by_vehicle(rows: Tensor) -> Tensor:
-            return rows.new_zeros(active.numel()).scatter(0, cells, rows).view_as(active) * active
-
-        def choices(values: Tensor, actions: Tensor, best: Tensor) -> mixers.Choices:
-            chosen = values.gather(1, actions[:, None])[:, 0]
-            return mixers.Choices(by_vehicle(chosen), by_vehicle(actions), by_vehicle(best - chosen.detach()))
-
-        values, _ = self.actor.unroll(observation, start, packing.sizes)
         with torch.no_grad():
-            best, greedy = (values + penalty).max(1)
             lagged, _ = target_agent.unroll(observation, start, packing.sizes)  # type: ignore[operator]
-            onward = target_mixer(choices(lagged, greedy, (lagged + penalty).amax(1)), active, context)
-        return self.mixer(choices(values, taken.long(), best), active, context), onward.cpu().numpy()
+        values, _ = self.actor.unroll(observation, start, packing.sizes)
+        judged = judge(
+            values.numpy(force=True), lagged.numpy(force=True), mask, taken, packing.cells, packing.active
+        )
+        actions, regrets, *best = map(self.tensor, judged)
+        with torch.no_grad():
+            onward = target_mixer(mixers.Choices(*best), active, context)
+        chosen = values.gather(1, self.tensor(taken[:, None].astype(np.int64)))[:, 0]
+        chosen = chosen.new_zeros(active.numel()).scatter(0, cells, chosen).view_as(active) * active
+        return self.mixer(mixers.Choices(chosen, actions, regrets), active, context), onward.numpy(force=True)

@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from covey.policy.format import ILLEGAL
 from covey.policy.runner import Outputs, Runner
 from covey.policy.spec import Spec
-
-ILLEGAL = -1e9
 
 
 class Actor(nn.Module):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from covey.networks.actor import ILLEGAL
+from covey.networks.dense import Dense
+from covey.policy.format import ILLEGAL
 from covey.policy.spec import Spec
 
 
@@ -40,10 +41,10 @@ class SlotAttention(nn.Module):
         super().__init__()
         self.slots, self.heads, self.head_width = slots, heads, width // heads
         self.features = slots.own + width
-        self.embed = nn.Linear(slots.size, width)
-        self.query = nn.Linear(slots.own, width)
-        self.key = nn.Linear(width, width, bias=False)  # a bias would shift every slot's score alike
-        self.value = nn.Linear(width, width)
+        self.embed = Dense(slots.size, width)
+        self.query = Dense(slots.own, width)
+        self.key = Dense(width, width, bias=False)  # a bias would shift every slot's score alike
+        self.value = Dense(width, width)
 
     def forward(self, scaled_observation: Tensor) -> tuple[Tensor, Tensor]:
         """The own features joined to what was attended to, and the weights [vehicles, heads, slots]."""
@@ -52,7 +53,7 @@ class SlotAttention(nn.Module):
         # Slots go first: torch's softmax and sums are several times slower along a short last axis.
         things = scaled_observation[:, own : own + count * size].unflatten(1, (count, size)).transpose(0, 1)
         filled = things[..., :1] > 0.5
-        embedded = self.embed(things.contiguous()).relu()
+        embedded = self.embed(things.contiguous(), relu=True)
         by_head = (self.heads, self.head_width)
         scores = (self.query(mine) * self.key(embedded)).unflatten(-1, by_head).sum(
             -1

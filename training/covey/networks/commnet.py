@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from covey.networks.actor import Actor
+from covey.networks.dense import Dense, team_product
 from covey.policy.spec import Spec
 
 
@@ -20,25 +21,24 @@ class CommNet(Actor):
         super().__init__(spec)
         if messages and spec.vehicles > 1:
             self.layers, self.width = depth, hidden
-        self.encode = nn.Linear(spec.features, hidden)
-        self.blocks = nn.ModuleList(nn.Linear(hidden + self.width, hidden) for _ in range(depth))
-        self.gates = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(depth if gated else 0))
-        self.decode = nn.Linear(hidden, spec.actions)
+        self.encode = Dense(spec.features, hidden)
+        self.blocks = nn.ModuleList(Dense(hidden + self.width, hidden) for _ in range(depth))
+        self.gates = nn.ModuleList(Dense(hidden, hidden) for _ in range(depth if gated else 0))
+        self.decode = Dense(hidden, spec.actions)
         nn.init.orthogonal_(self.decode.weight, 0.01)
         nn.init.zeros_(self.decode.bias)
 
-    def trunk(self, observation: Tensor, hear: Callable[[int, Tensor], Tensor]) -> Tensor:
+    def trunk(self, scaled_observation: Tensor, hear: Callable[[int, Tensor], Tensor]) -> Tensor:
         """The last hidden vector. `hear(layer, sent)` returns the mean of what the others sent."""
-        hidden = self.encode(self.scaled(observation)).relu()
+        hidden = self.encode(scaled_observation, relu=True)
         for layer, block in enumerate(self.blocks):
-            inputs = torch.cat([hidden, hear(layer, hidden)], -1) if self.layers else hidden
-            update = block(inputs).relu()
+            update = block(hidden, hear(layer, hidden) if self.layers else None, relu=True)
             hidden = hidden.addcmul(update, self.gates[layer](hidden)) if self.gates else hidden + update
         return hidden
 
-    def team(self, observation: Tensor, weights: Tensor | None) -> Tensor:
+    def team(self, scaled_observation: Tensor, weights: Tensor | None) -> Tensor:
         """The centralised pass over [teams, vehicles, features], given `Radio.mean_weights`."""
-        return self.trunk(observation, lambda layer, sent: weights[:, layer] @ sent)  # type: ignore[index]
+        return self.trunk(scaled_observation, lambda layer, sent: team_product(weights[:, layer], sent))  # type: ignore[index]
 
     def values(self, hidden: Tensor, observation: Tensor) -> Tensor:
         """Logits, or the mean of a continuous action in [-1, 1]."""
@@ -52,6 +52,6 @@ class CommNet(Actor):
             outbox.append(sent)
             return inbox[:, layer]
 
-        values = self.values(self.trunk(observation, hear), observation)
+        values = self.values(self.trunk(self.scaled(observation), hear), observation)
         outputs = {"values": values if self.limits is None else self.to_limits(values)}
         return outputs | ({"outbox": torch.stack(outbox, 1)} if outbox else {})

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from covey.networks.dense import Dense
+
 
 class Critic(nn.Module):
     """Each vehicle's value, in units of the returns' running spread.
@@ -15,23 +17,24 @@ class Critic(nn.Module):
 
     def __init__(self, features: int, state_size: int, hidden: int) -> None:
         super().__init__()
-        self.own = nn.Linear(features, hidden) if state_size else None
-        self.shared = nn.Linear(state_size, hidden) if state_size else None
-        self.middle = nn.Linear(hidden, hidden) if state_size else None
-        self.out = nn.Linear(hidden, 1)
+        self.own = Dense(features, hidden) if state_size else None
+        self.shared = Dense(state_size, hidden) if state_size else None
+        self.middle = Dense(hidden, hidden) if state_size else None
+        self.out = Dense(hidden, 1)
         self.register_buffer("mean", torch.zeros(()))
         self.register_buffer("spread", torch.ones(()))
 
-    def forward(self, hidden: Tensor, scaled_observation: Tensor | None, state: Tensor | None) -> Tensor:
+    def forward(self, hidden: Tensor, scaled_observation: Tensor, state: Tensor | None) -> Tensor:
         if self.own and self.shared and self.middle:
-            hidden = self.middle((self.own(scaled_observation) + self.shared(state)[:, None]).relu()).relu()
+            joined = self.own(scaled_observation) + self.shared(state)[:, None]
+            hidden = self.middle(joined.relu_(), relu=True)
         return self.out(hidden).squeeze(-1)
 
     @torch.no_grad()
-    def rescale(self, returns: Tensor, rate: float) -> None:
+    def rescale(self, returns_mean: float, returns_spread: float, rate: float) -> None:
         """PopArt: follow the returns' mean and spread without changing what the critic predicts."""
-        mean = self.mean.lerp(returns.mean(), rate)
-        spread = self.spread.lerp(returns.std(correction=0).clamp_min(1e-3), rate)
+        mean = self.mean + rate * (returns_mean - self.mean)
+        spread = self.spread + rate * (max(returns_spread, 1e-3) - self.spread)
         if rate < 1:
             self.out.weight *= self.spread / spread
             self.out.bias.copy_((self.out.bias * self.spread + self.mean - mean) / spread)

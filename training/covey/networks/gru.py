@@ -2,11 +2,10 @@
 
 Rows are packed as in torch's `PackedSequence`: step 0 of every sequence, longest first, then step 1, and so
 on. A GPU has a fused kernel for that. On a CPU torch runs a dozen small operations a step, so there the
-gates are fused here.
+whole recurrence is one kernel.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import numba
@@ -15,62 +14,48 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from covey.networks.products import onednn_products
+from covey.networks.dense import fits_kernels
+from covey.networks.products import BLOCK, NO_FLOOR, add_rows, compiled, multiply, packed, padded, zeros
 
-# Loops here are short, separate and indexed without a sign: that is what the compiler turns into vector code.
-_vectorised = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})
 _ONE, _HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(7)
+Weights = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Of the input and of the memory, then the biases of each."""
 
 
 def unroll(gru: nn.GRU, inputs: Tensor, start: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Every row's output. `sizes` counts the rows of each step; any rows past their sum come out as zeros."""
-    if inputs.device.type == "cpu":
-        gates = nn.functional.linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)  # type: ignore[arg-type]
-        return _Recurrence.apply(gates, start, gru.weight_hh_l0, gru.bias_hh_l0, sizes)
-    outputs = gru(PackedSequence(inputs[: sum(sizes)], torch.tensor(sizes)), start[None])[0].data
-    return nn.functional.pad(outputs, (0, 0, 0, len(inputs) - len(outputs)))
+    """Every row's output. `sizes` counts the rows of each step."""
+    if not fits_kernels(inputs):
+        return gru(PackedSequence(inputs, torch.tensor(sizes)), start[None])[0].data
+    if inputs.shape != (sum(sizes), gru.input_size) or start.shape != (sizes[0], gru.hidden_size):
+        raise ValueError(f"inputs {inputs.shape} and memory {start.shape} do not fit the steps' sizes")
+    return _Recurrence.apply(inputs, start, np.array(sizes), torch.is_grad_enabled(), *gru.all_weights[0])
 
 
 class _Recurrence(torch.autograd.Function):
-    """Works in place on `gates`, which `unroll` has just made and nothing else reads."""
+    """`start` gets no gradient."""
 
     @staticmethod
     def forward(
-        ctx: Any, gates: Tensor, start: Tensor, weight: Tensor, bias: Tensor, sizes: Sequence[int]
+        ctx: Any, inputs: Tensor, start: Tensor, sizes: np.ndarray, learning: bool, *weights: Tensor
     ) -> Tensor:
-        rows, width = len(gates), start.shape[1]
-        before, after, recalled = (gates.new_empty(rows, width) for _ in range(3))
-        before[: sizes[0]] = start
-        before[sum(sizes) :] = after[sum(sizes) :] = 0
-        product, transposed = gates.new_empty(sizes[0], 3 * width), weight.T.contiguous()
-        arrays = [part.detach().numpy() for part in (product, bias, gates, before, after, recalled)]
-        first = 0
-        with onednn_products(False):
-            for size, following in zip(sizes, (*sizes[1:], 0), strict=True):
-                torch.mm(before[first : first + size], transposed, out=product[:size])
-                _forward_step(first, size, following, *arrays)
-                first += size
-        ctx.kept = gates.detach(), before, recalled, weight.detach(), sizes
-        return after
+        given = (
+            np.ascontiguousarray(inputs.numpy(force=True)),
+            packed(start.numpy(force=True)),
+            sizes,
+            tuple(weight.numpy(force=True) for weight in weights),
+        )
+        after, kept = _forward(*given, learning)
+        ctx.arrays = (*given, after, kept)
+        return torch.from_numpy(after[:, : start.shape[1]])
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        gates, before, recalled, weight, sizes = ctx.kept
-        del ctx.kept
-        by_product, carried = torch.empty_like(gates), before.new_zeros(sizes[0], before.shape[1])
-        gates[sum(sizes) :] = by_product[sum(sizes) :] = 0
-        by_bias = gates.new_zeros(gates.shape[1])
-        parts = (upstream.contiguous(), carried, gates, before, recalled, by_product, by_bias)
-        arrays = [part.numpy() for part in parts]
-        with onednn_products(False):
-            for end, size in reversed(list(zip(accumulate(sizes), sizes, strict=True))):
-                _backward_step(end - size, size, *arrays)
-                if end > size:
-                    carried[:size].addmm_(by_product[end - size : end], weight)
-        return gates, None, by_product.T @ before, by_bias, None
+        by_inputs, *by_weights = map(torch.from_numpy, _backward(upstream.contiguous().numpy(), *ctx.arrays))
+        return by_inputs, None, None, None, *by_weights
 
 
-@_vectorised
+# Loops below are short, separate and indexed without a sign: the compiler turns those into vector code.
+@numba.njit(cache=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})
 def _tanh(x: np.float32) -> np.float32:
     """Lambert's continued fraction to ten terms, within 3e-6. Unlike libm's, it compiles to vector code."""
     x = min(max(x, -_SATURATED), _SATURATED)
@@ -83,72 +68,120 @@ def _tanh(x: np.float32) -> np.float32:
     return x * odd / even
 
 
-@_vectorised
-def _forward_step(
-    first: int,
-    size: int,
-    following: int,
-    product: np.ndarray,
-    bias: np.ndarray,
-    gates: np.ndarray,
-    before: np.ndarray,
-    after: np.ndarray,
+@compiled()
+def _forward(
+    inputs: np.ndarray, start: np.ndarray, sizes: np.ndarray, weights: Weights, learning: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outputs and, if learning, each row's reset, update, recalled and candidate values."""
+    width = weights[1].shape[1]
+    of_input, of_memory = packed(weights[0].T), packed(weights[1].T)
+    input_bias, memory_bias = packed(weights[2][None]), packed(weights[3][None])
+    after, kept = padded(len(inputs), width), padded(len(inputs) if learning else BLOCK, 4 * width)
+    seen, recalled = padded(BLOCK, 3 * width), padded(BLOCK, 3 * width)
+    before, step = start, 0
+    for size in sizes:
+        for first in range(0, size, BLOCK):
+            last = min(first + BLOCK, size)
+            multiply(seen, input_bias, inputs[step + first : step + last], of_input, NO_FLOOR)
+            multiply(recalled, memory_bias, before[first:last, :width], of_memory, NO_FLOOR)
+            gates = kept[(step + first) * learning :]
+            _gate(seen, recalled, before[first:last], gates, after[step + first :], np.uint64(width))
+        before = after[step:]
+        step += size
+    return after, kept
+
+
+@compiled()
+def _gate(
+    seen: np.ndarray,
     recalled: np.ndarray,
+    before: np.ndarray,
+    gates: np.ndarray,
+    after: np.ndarray,
+    width: np.uint64,
 ) -> None:
-    """Turns each row of `gates` from the input's share into the reset, update and candidate values."""
-    width = np.uint64(before.shape[1])
     third = width + width
-    for sequence in range(np.uint64(size)):
-        row = np.uint64(first) + sequence
+    fourth = third + width
+    for row in range(np.uint64(len(before))):
         for unit in range(third):
-            total = gates[row, unit] + product[sequence, unit] + bias[unit]
-            gates[row, unit] = _HALF + _HALF * _tanh(_HALF * total)
+            gates[row, unit] = _HALF + _HALF * _tanh(_HALF * (seen[row, unit] + recalled[row, unit]))
+    for row in range(np.uint64(len(before))):
         for unit in range(width):
-            recalled[row, unit] = product[sequence, third + unit] + bias[third + unit]
+            after[row, unit] = _tanh(seen[row, third + unit] + gates[row, unit] * recalled[row, third + unit])
+    for row in range(np.uint64(len(before))):
         for unit in range(width):
-            after[row, unit] = _tanh(gates[row, third + unit] + gates[row, unit] * recalled[row, unit])
+            gates[row, third + unit] = recalled[row, third + unit]
         for unit in range(width):
-            gates[row, third + unit] = after[row, unit]
+            gates[row, fourth + unit] = after[row, unit]
         for unit in range(width):
             after[row, unit] += gates[row, width + unit] * (before[row, unit] - after[row, unit])
-        if sequence < following:
-            for unit in range(width):
-                before[row + np.uint64(size), unit] = after[row, unit]
 
 
-@_vectorised
-def _backward_step(
-    first: int,
-    size: int,
+@compiled()
+def _backward(
+    upstream: np.ndarray,
+    inputs: np.ndarray,
+    start: np.ndarray,
+    sizes: np.ndarray,
+    weights: Weights,
+    after: np.ndarray,
+    kept: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """The gradients of the inputs and of each of the weights."""
+    (span, features), width = weights[0].shape, weights[1].shape[1]
+    of_input, of_memory, nothing = packed(weights[0]), packed(weights[1]), zeros(1, features)
+    by_inputs, carried = padded(len(inputs), features), zeros(len(start), width)
+    by_of_input, by_of_memory = zeros(features, span), zeros(width, span)
+    by_input_bias, by_memory_bias = zeros(1, span), zeros(1, span)
+    by_seen, by_recalled = zeros(BLOCK, span), zeros(BLOCK, span)
+    step = len(inputs)
+    for time in range(len(sizes) - 1, -1, -1):
+        step -= sizes[time]
+        earlier = after[step - sizes[time - 1] :] if time else start
+        for first in range(0, sizes[time], BLOCK):
+            last = min(first + BLOCK, sizes[time])
+            rows, count = slice(step + first, step + last), last - first
+            before, onward = earlier[first:last], carried[first:last]
+            _ungate(upstream[rows], onward, kept[rows], before, by_seen, by_recalled)
+            add_rows(by_input_bias, by_seen[:count])
+            multiply(by_inputs[rows], nothing, by_seen[:count, :span], of_input, NO_FLOOR)
+            multiply(by_of_input, by_of_input, inputs[rows].T, by_seen, NO_FLOOR)
+            add_rows(by_memory_bias, by_recalled[:count])
+            multiply(by_of_memory, by_of_memory, before[:, :width].T, by_recalled, NO_FLOOR)
+            if time:
+                multiply(onward, onward, by_recalled[:count, :span], of_memory, NO_FLOOR)
+    by_weights = by_of_input[:, :span].T, by_of_memory[:, :span].T
+    return (by_inputs[:, :features], *by_weights, by_input_bias[0, :span], by_memory_bias[0, :span])
+
+
+@compiled()
+def _ungate(
     upstream: np.ndarray,
     carried: np.ndarray,
     gates: np.ndarray,
     before: np.ndarray,
-    recalled: np.ndarray,
-    by_product: np.ndarray,
-    by_bias: np.ndarray,
+    by_seen: np.ndarray,
+    by_recalled: np.ndarray,
 ) -> None:
-    """Turns each row of `gates` into its gradient, and `carried` into the part that bypasses the gates."""
-    width = np.uint64(before.shape[1])
+    """The gradients of both products. `carried` becomes the part that bypasses the gates."""
+    width = np.uint64(upstream.shape[1])
     third = width + width
+    fourth = third + width
     by_reset, by_update, by_candidate = np.empty((3, width), np.float32)
-    for sequence in range(np.uint64(size)):
-        row = np.uint64(first) + sequence
+    for row in range(np.uint64(len(upstream))):
         for unit in range(width):
-            total = upstream[row, unit] + carried[sequence, unit]
-            update, candidate = gates[row, width + unit], gates[row, third + unit]
-            carried[sequence, unit] = total * update
+            total = upstream[row, unit] + carried[row, unit]
+            update, candidate = gates[row, width + unit], gates[row, fourth + unit]
+            carried[row, unit] = total * update
             by_candidate[unit] = total * (_ONE - update) * (_ONE - candidate * candidate)
             by_update[unit] = total * (_ONE - update) * update * (before[row, unit] - candidate)
         for unit in range(width):
             reset = gates[row, unit]
-            by_product[row, third + unit] = by_candidate[unit] * reset
-            by_reset[unit] = by_candidate[unit] * reset * (_ONE - reset) * recalled[row, unit]
+            by_recalled[row, third + unit] = by_candidate[unit] * reset
+            by_reset[unit] = by_candidate[unit] * reset * (_ONE - reset) * gates[row, third + unit]
         for unit in range(width):
-            gates[row, unit] = by_product[row, unit] = by_reset[unit]
+            by_seen[row, unit] = by_recalled[row, unit] = by_reset[unit]
         for unit in range(width):
-            gates[row, width + unit] = by_product[row, width + unit] = by_update[unit]
+            by_seen[row, width + unit] = by_recalled[row, width + unit] = by_update[unit]
         for unit in range(width):
-            gates[row, third + unit] = by_candidate[unit]
-        for unit in range(len(by_bias)):
-            by_bias[unit] += by_product[row, unit]
+            by_seen[row, third + unit] = by_candidate[unit]

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from covey.networks.dense import Dense, dense
+
 _LARGEST_KEY = 10.0
 
 
@@ -48,10 +50,10 @@ class QMIX(Mixer):
     def __init__(self, vehicles: int, state_size: int, hidden: int, width: int) -> None:
         super().__init__()
         self.parts = [hidden, hidden, width, width]
-        self.read = nn.Linear(state_size, sum(self.parts))  # the first layer of all four hypernetworks
-        self.first = nn.Linear(hidden, vehicles * width)
-        self.second = nn.Linear(hidden, width)
-        self.offset = nn.Linear(width, 1)
+        self.read = Dense(state_size, sum(self.parts))  # the first layer of all four hypernetworks
+        self.first = Dense(hidden, vehicles * width)
+        self.second = Dense(hidden, width)
+        self.offset = Dense(width, 1)
 
     def forward(self, choices: Choices, active: Tensor, context: Tensor) -> Tensor:
         for_first, for_second, for_offset, bias = self.read(context).split(self.parts, 1)
@@ -73,12 +75,12 @@ class PooledQMIX(Mixer):
     def __init__(self, scale: Tensor, width: int) -> None:
         super().__init__()
         self.register_buffer("scale", scale.clone(), persistent=False)
-        self.embed = nn.Linear(len(scale), width)
+        self.embed = Dense(len(scale), width)
         self.first = nn.Parameter(torch.rand(width, width) * 2 / width)
-        self.read = nn.Linear(width, 2 * width + 1)
+        self.read = Dense(width, 2 * width + 1)
 
     def forward(self, choices: Choices, active: Tensor, context: Tensor) -> Tensor:
-        embedded = nn.functional.linear(context, self.embed.weight * self.scale, self.embed.bias).relu()
+        embedded = dense(self.embed.weight * self.scale, self.embed.bias, context, relu=True)
         shares = torch.stack([choices.values, active.to(context.dtype)], 1) / active.shape[1]
         weighted, team = (shares @ embedded).unbind(1)
         bias, second, offset = self.read(team).split(len(self.first), 1)
@@ -108,19 +110,19 @@ class QPLEX(Mixer):
     ) -> None:
         super().__init__()
         self.heads, self.actions, self.floor = heads, actions, floor
-        self.read = nn.Linear(state_size, 2 * hidden)
-        self.weights = nn.Linear(hidden, vehicles)
-        self.offsets = nn.Linear(hidden, vehicles)
-        self.by_state = nn.Linear(state_size, heads + vehicles * heads)  # the keys, then each vehicle's gates
-        self.with_state = nn.Linear(state_size, attention_hidden or vehicles * heads)
-        self.with_action = nn.Linear(vehicles * actions, attention_hidden or vehicles * heads, bias=False)
-        self.by_action = nn.Linear(attention_hidden, vehicles * heads) if attention_hidden else None
+        self.read = Dense(state_size, 2 * hidden)
+        self.weights = Dense(hidden, vehicles)
+        self.offsets = Dense(hidden, vehicles)
+        self.by_state = Dense(state_size, heads + vehicles * heads)  # the keys, then each vehicle's gates
+        self.with_state = Dense(state_size, attention_hidden or vehicles * heads)
+        self.with_action = Dense(vehicles * actions, attention_hidden or vehicles * heads, bias=False)
+        self.by_action = Dense(attention_hidden, vehicles * heads) if attention_hidden else None
         nn.init.ones_(self.weights.bias)
         nn.init.constant_(self.by_state.bias[:heads], math.log(4 / heads))  # each importance starts near 1
 
     def forward(self, choices: Choices, active: Tensor, context: Tensor) -> Tensor:
         steps, vehicles = active.shape
-        for_weights, for_offsets = self.read(context).relu_().chunk(2, 1)
+        for_weights, for_offsets = self.read(context, relu=True).chunk(2, 1)
         weights = self.weights(for_weights).abs() + max(self.floor, 1e-6)
         transformed = weights * choices.values + self.offsets(for_offsets)
         advantages = -weights.detach() * choices.regrets

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from covey.networks.actor import Actor
+from covey.networks.dense import Dense, dense
 from covey.networks.gru import unroll
 from covey.policy.spec import Spec
 
@@ -16,18 +17,18 @@ class QAgent(Actor):
     def __init__(self, spec: Spec, depth: int, hidden: int, memory: int, skip: bool, dueling: bool) -> None:
         super().__init__(spec)
         self.state_size = memory
-        self.encode = nn.Linear(spec.features, hidden)
-        self.blocks = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(depth - 1))
+        self.encode = Dense(spec.features, hidden)
+        self.blocks = nn.ModuleList(Dense(hidden, hidden) for _ in range(depth - 1))
         self.gru = nn.GRU(hidden, memory) if memory else None
         self.skip = skip or not memory
-        self.decode = nn.Linear(hidden * self.skip + memory, spec.actions)
-        self.state_value = nn.Linear(self.decode.in_features, 1) if dueling else None
+        self.decode = Dense(hidden * self.skip + memory, spec.actions)
+        self.state_value = Dense(self.decode.in_features, 1) if dueling else None
 
     def _features(self, observation: Tensor) -> Tensor:
         # Scaling the weights is the same as scaling the rows, and far less work.
-        hidden = nn.functional.linear(observation, self.scaled(self.encode.weight), self.encode.bias).relu_()
+        hidden = dense(self.scaled(self.encode.weight), self.encode.bias, observation, relu=True)
         for block in self.blocks:
-            hidden = block(hidden).relu_()
+            hidden = block(hidden, relu=True)
         return hidden
 
     def _values(self, hidden: Tensor, memory: Tensor | None) -> Tensor:
@@ -36,10 +37,9 @@ class QAgent(Actor):
         if self.state_value:  # V + A - mean(A) is still one linear layer
             weight = weight - weight.mean(0) + self.state_value.weight
             bias = bias - bias.mean() + self.state_value.bias
-        if memory is None or not self.skip:
-            return nn.functional.linear(hidden if memory is None else memory, weight, bias)
-        direct, recalled = weight[:, : -self.state_size], weight[:, -self.state_size :]
-        return nn.functional.linear(hidden, direct, bias).addmm(memory, recalled.T)
+        if memory is None:
+            return dense(weight, bias, hidden)
+        return dense(weight, bias, hidden, memory) if self.skip else dense(weight, bias, memory)
 
     def unroll(
         self, observation: Tensor, start: Tensor, sizes: Sequence[int]

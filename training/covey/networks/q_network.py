@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from covey.networks.actor import Actor
 from covey.networks.attention import SlotAttention
+from covey.networks.dense import Dense
 from covey.policy.spec import Spec
 
 
@@ -16,14 +17,14 @@ class QNetwork(Actor):
         super().__init__(spec)
         self.attention, self.dueling = attention, dueling
         sizes = (attention.features if attention else spec.features, *hidden)
-        self.blocks = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
-        self.decode = nn.Linear(sizes[-1], spec.actions + dueling)
+        self.blocks = nn.ModuleList(Dense(*pair) for pair in pairwise(sizes))
+        self.decode = Dense(sizes[-1], spec.actions + dueling)
 
     def in_frame(self, scaled_observation: Tensor) -> tuple[Tensor, Tensor | None]:
         """The values in the observation's own frame, and the attention weights."""
         hidden, weights = self.attention(scaled_observation) if self.attention else (scaled_observation, None)
         for block in self.blocks:
-            hidden = block(hidden).relu_()
+            hidden = block(hidden, relu=True)
         values = self.decode(hidden)
         if self.dueling:
             advantages = values[:, 1:]

@@ -13,7 +13,7 @@ import torch
 from covey.errors import InputError
 from covey.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "checkpoint.safetensors"
 
 
@@ -92,10 +92,11 @@ def load(folder: Path) -> dict[str, Any]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+            if (version := metadata.get("format_version")) not in ("1", str(FORMAT_VERSION)):
                 raise InputError(
-                    f"{path} has checkpoint format {version}, and this Covey reads {FORMAT_VERSION}"
+                    f"{path} has checkpoint format {version}, and this Covey reads 1 to {FORMAT_VERSION}"
                 )
-            return _unpack(json.loads(metadata["state"]), file)
+            state = _unpack(json.loads(metadata["state"]), file)
+            return state | {"other_workers": []} if version == "1" else state
     except safetensors.SafetensorError:
         raise InputError(f"{path} is truncated or damaged") from None

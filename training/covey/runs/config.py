@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ from covey.algorithms.registry import default_algorithm, find_algorithm
 from covey.config import Model, merged, read_toml
 from covey.errors import InputError
 from covey.policy.radio import Radio
+from covey.runs.cores import usable_cores
 from covey.tasks.disturbances import Disturbances
 from covey.tasks.registry import BUILT_IN, DATA, make_task
 
 PRESETS = Path(__file__).parents[1] / "presets"
+_SHORTEST_SHARED_RUN = 200_000  # steps; a second worker takes a second or two to start
 
 
 class Stage(Model):
@@ -34,7 +37,12 @@ class TrainConfig(Model):
     seed: int = Field(0, ge=0, lt=2**62)
     steps: int = Field(1_000_000, ge=1, le=10**12, description="environment steps; updates if offline")
     device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
-    threads: int = Field(1, ge=1, le=256, description="torch's; more help only wide networks on idle cores")
+    workers: int | None = Field(
+        None, ge=1, le=64, description="processes that share the run; unless given, 1 or 2"
+    )
+    threads: int = Field(
+        1, ge=1, le=256, description="torch's, in each worker; more help only TD3 with wide networks"
+    )
     init_from: str | None = Field(None, description="a run whose weights this one starts from")
     dataset: str | None = Field(None, description="a Minari data set, for an offline algorithm")
     curve_points: int = Field(10, ge=1, le=10_000, description="how often the greedy policy is scored")
@@ -94,7 +102,18 @@ def resolve(*layers: Mapping[str, Any]) -> TrainConfig:
     for part in (config, *map(config.stage, range(len(config.stages)))):
         if reason := find_algorithm(part.algo).unsuitable(make_task(part.task, part.rules).spec):
             raise InputError(f"{part.algo} cannot train {part.task}: {reason}")
-    return config
+    if (config.workers or 1) > 1 and not find_algorithm(config.algo).divided:
+        raise InputError(f"{config.algo} runs in one process: leave workers out")
+    return config.model_copy(update={"workers": config.workers or _default_workers(config)})
+
+
+def _default_workers(config: TrainConfig) -> int:
+    """Two where they are sure to help. A user's own task may not bear a second process."""
+    shared = [config.settings[name] for name in find_algorithm(config.algo).divided]
+    halves = bool(shared) and not any(isinstance(value, int) and value % 2 for value in shared)
+    idle_core = sys.platform == "linux" and usable_cores() >= 2 * config.threads
+    worth_it = config.task in BUILT_IN and config.device == "cpu" and config.steps >= _SHORTEST_SHARED_RUN
+    return 2 if halves and idle_core and worth_it else 1
 
 
 def _over_presets(given: dict[str, Any]) -> TrainConfig:

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from covey.algorithms.crew import Crew
 from covey.algorithms.registry import find_algorithm
 from covey.config import merged, read_toml
 from covey.errors import InputError
@@ -18,6 +19,7 @@ from covey.runs import checkpoint, curves
 from covey.runs.config import TrainConfig, resolve
 from covey.runs.export import export_actor
 from covey.runs.loop import Loop, Watcher, check_device
+from covey.runs.workers import crew_of
 from covey.sites.fit import lay_out
 from covey.tasks.registry import find_task, make_task
 
@@ -65,12 +67,13 @@ def train(
         if not resuming:
             write_atomic(folder / CONFIG, whole.to_toml())
         init_from = Path(whole.init_from) if whole.init_from else None
-        for index in range(len(whole.stages)):
-            stage, stage_folder = whole.stage(index), folder / f"stage-{index + 1}"
-            write_atomic(stage_folder / CONFIG, stage.to_toml())
-            _run(stage, stage_folder, init_from, f"stage {index + 1}", quiet)
-            init_from = stage_folder
-        loop = _run(whole, folder, init_from, f"{task} · {whole.algo}", quiet)
+        with crew_of(whole.workers or 1) as crew:
+            for index in range(len(whole.stages)):
+                stage, stage_folder = whole.stage(index), folder / f"stage-{index + 1}"
+                write_atomic(stage_folder / CONFIG, stage.to_toml())
+                _run(stage, stage_folder, init_from, f"stage {index + 1}", quiet, crew)
+                init_from = stage_folder
+            loop = _run(whole, folder, init_from, f"{task} · {whole.algo}", quiet, crew)
         return export_actor(loop.algorithm.actor, whole, folder / POLICY)
 
 
@@ -94,7 +97,7 @@ def check_sources(config: TrainConfig, folder: Path) -> None:
 
 
 def _resumed(folder: Path, given: Mapping[str, Any]) -> TrainConfig:
-    table = read_toml(folder / CONFIG)
+    table = {"workers": 1} | read_toml(folder / CONFIG)  # a record with none is of one process
     if table.get("task") != given["task"]:
         raise InputError(f"cannot resume: {folder} is a run of {table.get('task')!r:.80}")
     recorded, asked = resolve(table), resolve(table, given)
@@ -119,8 +122,10 @@ def _locked(folder: Path) -> Iterator[None]:
         (folder / LOCK).touch()  # it also marks the folder as a run
 
 
-def _run(config: TrainConfig, folder: Path, init_from: Path | None, title: str, quiet: bool) -> Loop:
-    loop = Loop(config, folder, init_from, quiet)
+def _run(
+    config: TrainConfig, folder: Path, init_from: Path | None, title: str, quiet: bool, crew: Crew
+) -> Loop:
+    loop = Loop(config, folder, init_from, quiet, crew)
     with _progress_bar(config, title, quiet) as watcher:
         watcher(loop.steps, {})
         loop.run(watcher)

@@ -14,6 +14,11 @@ EVALUATION, TRAINING, VALIDATION = 0, 1, 2
 """Streams of episodes. `eval`, flights and the faces share the first, which no training run sees."""
 
 
+def training_stream(worker: int) -> int:
+    """Workers that share a run play different episodes."""
+    return VALIDATION + worker if worker else TRAINING
+
+
 def kernel(function: Any) -> Any:
     """Compile a function with numba, once for each machine."""
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)

@@ -62,7 +62,9 @@ def task_for_policy(
             f"this policy's task is {info.task!r:.80}: if you trust that code, name it with --task"
         )
     changes = {key: value for key, value in (rules or {}).items() if value is not None}
-    task = make_task(named or info.task, info.rules | changes, num_envs)
+    # The rules of the task `data` only describe its data set's spaces.
+    own = {} if info.task == DATA and named not in (None, DATA) else info.rules
+    task = make_task(named or info.task, own | changes, num_envs)
     for part in ("observation_names", "action_names"):
         if getattr(task.spec, part) != getattr(info.spec, part):
             raise InputError(
