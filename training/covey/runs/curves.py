@@ -22,6 +22,7 @@ class Curves:
         for stale in folder.glob(EVENTS):
             stale.unlink()
         self.path, self.rows = folder / FILE, rows
+        self.columns: dict[str, None] = {}  # the file's
         self.board = EventFileWriter(str(folder), flush_secs=5)
         for row in rows:
             self._to_board(row)
@@ -29,8 +30,16 @@ class Curves:
     def add(self, row: dict[str, float]) -> None:
         self.rows.append(row)
         self._to_board(row)
+        if row.keys() <= self.columns.keys():
+            with self.path.open("a", newline="") as file:
+                csv.DictWriter(file, self.columns).writerow(row)
+        else:
+            self._write_whole()
+
+    def _write_whole(self) -> None:
+        self.columns = {name: None for row in self.rows for name in row}
         text = io.StringIO()
-        writer = csv.DictWriter(text, list({name: None for row in self.rows for name in row}))
+        writer = csv.DictWriter(text, self.columns)
         writer.writeheader()
         writer.writerows(self.rows)
         write_atomic(self.path, text.getvalue())
@@ -43,3 +52,5 @@ class Curves:
 
     def close(self) -> None:
         self.board.close()
+        if self.rows:
+            self._write_whole()  # added rows were not synced to the disk
