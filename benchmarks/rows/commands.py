@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchmarks.figures import Bench, Figure, Row
 from benchmarks.peers import ROOT
@@ -9,6 +10,10 @@ from benchmarks.processes import run_command
 from benchmarks.sides import Side, result_of
 
 BIG_SCENE = "--vehicles 12 --set rules.targets=250"
+WRAP_MODULE = (
+    "from torch import nn; s = covey.Policy('taxi').spec; covey.wrap(nn.Sequential("
+    "nn.Linear(s.features, {width}), nn.ReLU(), nn.Linear({width}, s.actions)), 'taxi', '{width}.onnx')"
+)
 
 
 def _timed(bench: Bench, line: str, rounds: int = 1, at_most: float | None = None) -> Figure:
@@ -27,6 +32,8 @@ def start_up(bench: Bench) -> Iterator[Figure]:
     yield _timed(bench, "covey --help", bench.rounds, at_most=0.3)
     yield from _each(
         bench,
+        "covey.make('taxi').reset()",
+        "covey.make('taxi', passengers=40).reset()",
         "covey.make('escort').reset()",
         "covey.make('escort', vehicles=200).reset()",
         "b = covey.make_batch('coverage'); b.step(b.sample_actions())",
@@ -47,11 +54,22 @@ def evaluation(bench: Bench) -> Iterator[Figure]:
         f"covey eval coverage {BIG_SCENE} --loss 0.2",
         "covey eval escort --vehicles 200 --episodes 100",
         "covey eval taxi --set rules.passengers=40 --set rules.max_steps=2000",
+        "covey eval escort --episodes 100 --trace small.npz",
+        "covey eval escort --trace large.npz",
+        "covey eval coverage --baseline planner --episodes 100",
+        "covey eval coverage --baseline planner",
+        "covey eval coverage --vehicles 200 --loss 0.2 --episodes 10",
     )
 
 
 def runs(bench: Bench) -> Iterator[Figure]:
     """covey train, export, explain, report and wrap."""
+    run_command(bench, "covey train coverage --steps 1 --out warm-up")
+    for kept in ROOT.glob("training/covey/runs/__pycache__/graph-*.onnx"):
+        kept.unlink()
+    yield replace(
+        _timed(bench, "covey export warm-up --out new.onnx"), what="`covey export` of a new network"
+    )
     yield from _each(
         bench,
         "covey train coverage --steps 10000 --out small",
@@ -70,7 +88,22 @@ def runs(bench: Bench) -> Iterator[Figure]:
         bench,
         "covey wrap plain.onnx --task taxi --out taxi.onnx",
         "covey wrap plain.onnx --task taxi --episodes 10000 --out again.onnx",
+        *(WRAP_MODULE.format(width=width) for width in (64, 640)),
     )
+
+
+def own_tasks(bench: Bench) -> Iterator[Figure]:
+    """Training and scoring a user's Task and a PettingZoo environment, each at two lengths."""
+    for example, task in (("search_and_rescue", "SearchAndRescue"), ("simple_spread", "make")):
+        shutil.copy(ROOT / "examples" / f"{example}.py", bench.scratch)
+        named = f"{example}:{task}"
+        for scale in (1, 10):
+            run = f"{example}-{scale}"
+            yield from _each(
+                bench,
+                f"covey train {named} --steps {2000 * scale} --set score_episodes=10 --out {run}",
+                f"covey eval {run} --task {named} --episodes {100 * scale}",
+            )
 
 
 def datasets(bench: Bench) -> Iterator[Figure]:
@@ -80,6 +113,17 @@ def datasets(bench: Bench) -> Iterator[Figure]:
             bench,
             f"covey dataset relay --expert planner --episodes {episodes} --out data-{episodes}",
             f"covey train relay --dataset data-{episodes} --steps 100 --out run-{episodes}",
+        )
+
+
+def flown_data(bench: Bench) -> Iterator[Figure]:
+    """covey dataset and explain on a recorded flight, and on one ten times as long."""
+    for episodes in (6, 60):
+        run_command(bench, f"covey rehearse relay --episodes {episodes} --out flight-{episodes}")
+        yield from _each(
+            bench,
+            f"covey dataset relay flight-{episodes} --out data-{episodes}",
+            f"covey explain relay --flight flight-{episodes} --episode {episodes - 1} --step 39",
         )
 
 
@@ -95,5 +139,7 @@ ROWS = [
     Row("eval", evaluation),
     Row("runs", runs),
     Row("datasets", datasets, long=True),
+    Row("flown-data", flown_data, long=True),
+    Row("own-tasks", own_tasks, long=True),
     Row("sweeps", sweeps, long=True),
 ]
