@@ -58,6 +58,14 @@ def test_a_vehicle_adrift_comes_down_fast_but_lands_softly_and_uses_a_receivers_
     assert max(blind_m_s, warned_m_s) < 0.8 and warned_m < blind_m / 2
 
 
+def test_the_others_land_on_their_pads_when_nobody_knows_where_a_vehicle_came_down(stage):
+    rehearsal = stage("coverage", f"position:0@{FAULT_S}", steps=8, vehicles=2)
+    rehearsal.run()
+    track = records.tracks(rehearsal.out, 1)[:, 1:3]
+    from_pad_m = np.linalg.norm(track - track[0], axis=1)
+    assert from_pad_m.max() > 10 and from_pad_m[-1] < 1
+
+
 def test_a_pilot_who_takes_a_vehicle_adrift_gets_its_usual_landing_speed(stage):
     rehearsal = stage("coverage", f"position:0@{FAULT_S}", steps=8, vehicles=1)
     parameters, speeds_m_s = rehearsal.fleet._vehicles[0].status.parameters, []

@@ -19,10 +19,11 @@ from covey.reports.flight_log import (
     plain,
     read_flight,
 )
-from covey.reports.flight_summary import UNFINISHED, counted, score_rows, summarize, what_flew
+from covey.reports.flight_summary import UNFINISHED, score_rows, summarize, what_flew
 from covey.reports.flight_tracks import Survey, survey_tracks
 from covey.reports.page import write_page
 from covey.reports.statistics import figure
+from covey.reports.terminal import counted
 
 MAX_STEP_BYTES = 4_000_000  # scores, scenes and radio links; later episodes are shown by their tracks alone
 MAX_SPANS = 50_000

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from covey.reports.flight_log import FORMAT_VERSION, Flight, Record
 from covey.reports.flight_tracks import Survey, survey_tracks
 from covey.reports.statistics import Estimate, estimate
-from covey.reports.terminal import aligned, printable
+from covey.reports.terminal import aligned, counted, printable
 
 UNFINISHED = "the recording has no end: the flight was killed, or is still going on"
 AUTOPILOTS = {"embedded": "Covey's embedded autopilot", "px4": "PX4"}
@@ -102,10 +102,6 @@ def what_flew(summary: Mapping[str, Any]) -> str:
     if physics == "external":  # Covey did not start it, so it cannot say what it was
         return f"{verb} by the autopilots that --connect named"
     return f"{verb} by {AUTOPILOTS.get(autopilot, autopilot)} on {PHYSICS.get(physics, physics)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def format_summary(summary: Mapping[str, Any]) -> str:

@@ -193,7 +193,8 @@ class Mission:
             starts_enu_m = episodes.starts_enu_m
             yield from self._transit(plan.spread(starts_enu_m), starts_enu_m[:, 2])
             yield from self._fly_episode()
-        if plan.layout.pads or not plan.simulated:
+        # A vehicle that came down adrift may lie under the place where the task has left the others.
+        if plan.layout.pads or not plan.simulated or (self.team.out & ~self.team.located).any():
             self.log.note("return", "the swarm returns to its pads")
             yield from self._transit(pads_enu_m[:, :2], self._goals_enu_m[:, 2])
         yield from self._land()

@@ -17,13 +17,14 @@ class Team:
         self.truth_enu_m: np.ndarray | None = None
         self.silent = np.zeros(vehicles, bool)
         self.out = np.zeros(vehicles, bool)  # of the task, for good
+        self.located = np.zeros(vehicles, bool)  # by its latest beacon
         self.bytes_sent = 0
 
     def hear(self, now_s: float, beacons: np.ndarray) -> None:
         senders = beacons[:, Beacon.VEHICLE].astype(np.int64)
         self.phases[senders], self.heard_s[senders] = beacons[:, Beacon.PHASE], now_s
         self.lat_lon_deg[senders] = beacons[:, Beacon.LAT_DEG : Beacon.LON_DEG + 1]
-        located = np.isfinite(beacons[:, Beacon.POSITION.start])
+        located = self.located[senders] = np.isfinite(beacons[:, Beacon.POSITION.start])
         self.beacons[senders[located]] = beacons[located]
         self.bytes_sent += beacons.nbytes
 
