@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.figures import Bench
 
 
-def run_command(bench: Bench, line: str) -> dict[str, float]:
+def run_command(bench: Bench, line: str, cores: int | None = None) -> dict[str, float]:
     """`line` is a `covey` command, or else Python that follows `import covey`.
 
     A child's peak memory starts from this process's own, so the suite itself loads nothing large.
@@ -22,6 +22,8 @@ def run_command(bench: Bench, line: str) -> dict[str, float]:
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
         command = [Path(sys.executable).with_name(program), *words]
+        if cores:
+            command[:0] = "taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[-cores:]))
         process = subprocess.Popen(command, cwd=bench.scratch, stdout=log, stderr=log)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - began

@@ -1,5 +1,6 @@
-"""Whole training runs beside a peer's, on one core, scored on the same unseen episodes."""
+"""Whole training runs beside a peer's, on the same cores, scored on the same unseen episodes."""
 
+import math
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -16,61 +17,75 @@ Points = list[dict[str, float]]
 Table = dict[str, Any]
 
 
-def _curve(bench: Bench, name: str, module: str, config: Table, scoring: Table, **settings: Any) -> Points:
+def _curve(
+    bench: Bench, name: str, module: str, config: Table, scoring: Table, cores: int = 1, **settings: Any
+) -> Points:
     arguments = {"config": config, "scoring": scoring, **settings}
-    return result_of(bench, Side(name, f"{module}:curve", arguments, None if name == "Covey" else "torch"))
+    side = Side(name, f"{module}:curve", arguments, None if name == "Covey" else "torch", cores)
+    return result_of(bench, side)
+
+
+def _seconds_to(bar: float, points: Points, clock: str) -> float:
+    return next((point[clock] for point in points if point["score"] >= bar), math.inf)
 
 
 def _race(
     bench: Bench, config: Table, metric: str, peer: str, module: str, steps: int, settings: Table
-) -> Figure:
-    """Covey runs with its defaults; the peer gets `steps`, which is enough for its score to level off."""
+) -> Iterator[Figure]:
+    """Covey runs with its defaults; the peer gets `steps`, which is enough for its score to level off.
+
+    Given two cores, the peer counts the better of one thread and two. That is always wall time.
+    """
     floor = result_of(bench, Side("Covey", "tasks:random_scores", {"task": config["task"]}))[metric]
 
     def bar_of(points: Points) -> float:
         return floor + BAR * (max(point["score"] for point in points) - floor)
 
-    ratios, lines, samples = [], [], {}
-    for seed in range(bench.seeds):
-        run, scoring = config | {"seed": seed}, {"metric": metric}
-        theirs = _curve(bench, peer, module, run | {"steps": steps}, scoring, **settings)
-        bar = bar_of(theirs)
-        ours = _curve(bench, "Covey", "learners", run, scoring, until=bar)
-        bar = bar if ours[-1]["score"] >= bar else bar_of(ours)
-        our_s, their_s = (
-            next(p[bench.clock] for p in points if p["score"] >= bar) for points in (ours, theirs)
-        )
-        ratios.append(their_s / our_s)
-        lines.append(f"{metric} {number(bar)}: Covey {number(our_s)} s, {peer} {number(their_s)} s.")
-        samples[f"seed {seed}"] = {"Covey": ours, peer: theirs}
-    what = f"time to the same score: {config['algo']} on {config['task']}"
-    return Figure(what, ratios, at_least=5, detail=" ".join(lines), samples=samples)
+    scoring = {"metric": metric}
+    peer_runs: list[list[Points]] = [[] for _ in range(bench.seeds)]
+    for cores, where, clock in ((1, "one core", bench.clock), (2, "two cores", "wall")):
+        ratios, lines, samples = [], [], {}
+        for seed, theirs in enumerate(peer_runs):
+            run = config | {"seed": seed}
+            theirs.append(_curve(bench, peer, module, run | {"steps": steps}, scoring, cores, **settings))
+            bar = bar_of(theirs[0])
+            ours = _curve(bench, "Covey", "learners", run, scoring, cores, until=bar)
+            bar = bar if ours[-1]["score"] >= bar else bar_of(ours)
+            our_s = _seconds_to(bar, ours, clock)
+            their_s = min(_seconds_to(bar, points, clock) for points in theirs)
+            ratios.append(their_s / our_s)
+            lines.append(f"{metric} {number(bar)}: Covey {number(our_s)} s, {peer} {number(their_s)} s.")
+            samples[f"seed {seed}"] = {"Covey": ours, peer: theirs[-1]}
+        what = f"time to the same score on {where}: {config['algo']} on {config['task']}"
+        yield Figure(what, ratios, at_least=5, detail=" ".join(lines), samples=samples)
 
 
 def mappo(bench: Bench) -> Iterator[Figure]:
     """Time to the same score against BenchMARL's MAPPO."""
-    settings = peer_settings.benchmarl_mappo(envs=128, horizon=40, epochs=4, minibatch=512, lr=0.002)
     config = {"task": "coverage", "algo": "mappo"}
-    yield _race(bench, config, "return", "BenchMARL", "benchmarl_runs", 512_000, settings)
+    return _race(
+        bench, config, "return", "BenchMARL", "benchmarl_runs", 512_000, peer_settings.BENCHMARL_MAPPO
+    )
 
 
 def qmix(bench: Bench) -> Iterator[Figure]:
     """Time to the same score against BenchMARL's QMIX."""
-    settings = peer_settings.benchmarl_qmix(envs=64, horizon=40, updates=40, batch=256, lr=0.002)
     config = {"task": "coverage", "algo": "qmix"}
-    yield _race(bench, config, "return", "BenchMARL", "benchmarl_runs", 256_000, settings)
+    return _race(
+        bench, config, "return", "BenchMARL", "benchmarl_runs", 256_000, peer_settings.BENCHMARL_QMIX
+    )
 
 
 def offline(bench: Bench) -> Iterator[Figure]:
     """Time to the same score against d3rlpy's TD3+BC, on the same data."""
     config = {"task": "relay", "algo": "td3-lstm", "dataset": relay_data(bench, 2000)}
-    yield _race(bench, config, "hit_ratio", "d3rlpy", "d3rlpy_runs", 6000, peer_settings.D3RLPY_TD3_BC)
+    return _race(bench, config, "hit_ratio", "d3rlpy", "d3rlpy_runs", 6000, peer_settings.D3RLPY_TD3_BC)
 
 
 def dqn(bench: Bench) -> Iterator[Figure]:
     """Time to the same score against stable-baselines3's DQN."""
     config = {"task": "taxi", "algo": "attention-dqn"}
-    yield _race(bench, config, "success", "stable-baselines3", "sb3_runs", 400_000, peer_settings.SB3_DQN)
+    return _race(bench, config, "success", "stable-baselines3", "sb3_runs", 400_000, peer_settings.SB3_DQN)
 
 
 def simple_spread(bench: Bench) -> Iterator[Figure]:

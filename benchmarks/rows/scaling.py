@@ -1,9 +1,10 @@
 """Covey against itself: more cores, and more vehicles."""
 
+import csv
 from collections.abc import Iterator
-from dataclasses import replace
 
 from benchmarks.figures import Bench, Figure, Row, number
+from benchmarks.processes import run_command
 from benchmarks.sides import Side, compared, result_of
 
 VEHICLES_IN_ALL = 4000
@@ -44,12 +45,31 @@ LONG_RUNS = {
 }
 
 
+def _trained(bench: Bench, task: str, seed: int, cores: int) -> dict[str, float]:
+    """The whole command's seconds, those of its learning alone, and the policy's scores."""
+    out = f"{task}-{seed}-{cores}"
+    wall = run_command(bench, f"covey train {task} --seed {seed} --out {out}", cores)["wall"]
+    with (bench.scratch / out / "curves.csv").open() as file:
+        *_, last = csv.DictReader(file)
+    score = result_of(bench, Side("Covey", "tasks:policy_score", {"path": out}))
+    return {"command": wall, "learning": float(last["seconds"]), **score}
+
+
 def two_cores(bench: Bench) -> Iterator[Figure]:
-    """Each task's default training on two cores against one. Always wall time."""
-    for task in ("coverage", "skirmish-5v6", "taxi"):
-        one = Side("one core", "learners:training", {"config": {"task": task}})
-        two = replace(one, name="two cores", cores=2)
-        yield compared(replace(bench, clock="wall"), f"training {task}", two, one, "steps", at_least=1.6)
+    """Each task's default `covey train` on two cores against one. Always wall time."""
+    for task in ("coverage", "escort", "skirmish-5v6", "taxi"):
+        run_command(
+            bench, f"covey train {task} --steps 20000 --out {task}"
+        )  # compiles and traces, if need be
+        runs = [[_trained(bench, task, seed, cores) for cores in (1, 2)] for seed in range(bench.seeds)]
+        for part in ("learning", "command"):
+            yield Figure(
+                f"{task}, two cores over one: the {part}",
+                [one[part] / two[part] for one, two in runs],
+                at_least=1.6,
+                detail="; ".join(f"{number(one[part])} s, then {number(two[part])} s" for one, two in runs),
+                samples={"runs": runs},
+            )
 
 
 def large_teams(bench: Bench) -> Iterator[Figure]:
@@ -85,4 +105,8 @@ def memory(bench: Bench) -> Iterator[Figure]:
         )
 
 
-ROWS = [Row("two-cores", two_cores), Row("large-teams", large_teams), Row("memory", memory, long=True)]
+ROWS = [
+    Row("two-cores", two_cores, long=True),
+    Row("large-teams", large_teams),
+    Row("memory", memory, long=True),
+]

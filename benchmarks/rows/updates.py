@@ -129,7 +129,7 @@ def dqn(bench: Bench) -> Iterator[Figure]:
 
 def matmul_share(bench: Bench) -> Iterator[Figure]:
     """The recurrent QMIX and QPLEX updates as a share of the machine's matrix-multiply rate."""
-    libraries, mixers = ("NumPy", "torch", "oneDNN"), ("qmix", "qplex")
+    libraries, mixers = ("NumPy", "torch", "oneDNN", "Covey"), ("qmix", "qplex")
     sides = [Side(name, "matmul:products", {"library": name}) for name in libraries] + [
         _covey("value_updates", "skirmish-5v6", mixer, RECURRENT | {"mixer": mixer}, count_flops=True)
         for mixer in mixers
@@ -140,7 +140,7 @@ def matmul_share(bench: Bench) -> Iterator[Figure]:
     for mixer in mixers:
         each = ", ".join(f"{name} {number(statistics.median(speeds[name]))}" for name in (mixer, *libraries))
         yield Figure(
-            f"{mixer.upper()} update, GRU 64, over the fastest float32 product of 1,024²",
+            f"{mixer.upper()} update, GRU 64, over the fastest float32 product",
             [100 * rate / peak for rate, peak in zip(speeds[mixer], peaks, strict=True)],
             "%",
             at_least=60,

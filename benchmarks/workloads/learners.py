@@ -1,6 +1,5 @@
 """Covey's learners, built as `covey train` builds them."""
 
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,18 @@ import torch
 from benchmarks.worker import Work
 from benchmarks.workloads.scoring import Curve
 from covey.algorithms.base import Iteration
+from covey.algorithms.crew import Crew
 from covey.networks.actor import TorchRunner
 from covey.runs.config import resolve
 from covey.runs.loop import Loop
 from covey.runs.rollout import Driver
+from covey.runs.workers import crew_of
 
 Config = dict[str, Any]
 
 
-def _loop(config: Config) -> Loop:
-    whole = resolve(config, {"threads": int(os.environ["OMP_NUM_THREADS"])})
-    return Loop(whole, Path(tempfile.mkdtemp(dir=Path.cwd())), None)
+def _loop(config: Config, crew: Crew | None = None) -> Loop:
+    return Loop(resolve(config), Path(tempfile.mkdtemp(dir=Path.cwd())), None, crew=crew)
 
 
 def _built(config: Config) -> Any:
@@ -37,20 +37,17 @@ def _learning(config: Config) -> Any:
     return algorithm
 
 
-def training(config: Config) -> Work:
-    """Collecting and learning together, as in the middle of a run."""
-    algorithm = _learning(config)
-    return lambda: algorithm.iterate(0.5).steps
-
-
 def curve(config: Config, scoring: dict[str, Any], until: float | None = None) -> list[dict[str, float]]:
     """A run's scores, to its end or to the first that reaches `until`."""
-    algorithm = _built(config)
-    steps, last = 0, algorithm.context.config.steps
-    scored, driver = Curve(config | {"steps": last}, **scoring), Driver(TorchRunner(algorithm.actor))
-    while steps < last and (until is None or not scored.points or scored.points[-1]["score"] < until):
-        steps += algorithm.iterate(steps / last).steps
-        scored.note(steps, driver)
+    with crew_of(resolve(config).workers or 1) as crew:
+        loop = _loop(config, crew)
+        last = loop.config.steps
+        scored, driver = Curve(config | {"steps": last}, **scoring), Driver(TorchRunner(loop.algorithm.actor))
+        while loop.steps < last and (
+            until is None or not scored.points or scored.points[-1]["score"] < until
+        ):
+            loop.iterate()
+            scored.note(loop.steps, driver)
     return scored.points
 
 
@@ -71,7 +68,9 @@ def ppo_updates(config: Config, batch: int) -> Work:
     experience = ppo.collect(Iteration(0))
 
     def work() -> float:
-        ppo.update(experience, ppo.batch.rng.permutation(len(experience.actions))[:batch], ppo.settings.entropy)
+        ppo.update(
+            experience, ppo.batch.rng.permutation(len(experience.actions))[:batch], ppo.settings.entropy
+        )
         return 1
 
     return work

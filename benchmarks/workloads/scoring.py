@@ -30,7 +30,7 @@ class Curve:
     def __init__(self, config: dict[str, Any], metric: str, only_last: bool = False) -> None:
         self.task = make_task(config["task"], config.get("rules"), EPISODES)
         self.metric, self.last = metric, config["steps"]
-        self.due = self.last if only_last else self.last / 100
+        self.due = self.last if only_last else self.last / 200
         self.points: list[dict[str, float]] = []
         self._wall, self._cpu = time.perf_counter(), time.process_time()
 

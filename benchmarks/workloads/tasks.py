@@ -32,5 +32,9 @@ def face_steps(task: str) -> Work:
     return stepper(covey.make(task))
 
 
+def policy_score(path: str) -> dict[str, float | None]:
+    return covey.Policy(path).info.score
+
+
 def random_scores(task: str) -> dict[str, float | None]:
     return covey.evaluate(task, baseline="random").metrics

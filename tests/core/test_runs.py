@@ -49,7 +49,7 @@ def steps_logged(folder):
         return [(row["step"], row.get("train/support")) for row in csv.DictReader(file)]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, 2] if sys.platform == "linux" else [1])
 def test_a_run_resumed_after_ctrl_c_and_kill_gives_the_same_policy(tmp_path, workers):
     (tmp_path / "run.toml").write_text(resolve(CONFIG, {"workers": workers}).to_toml())
     broken = tmp_path / "broken"

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import psutil
@@ -12,6 +13,7 @@ from covey.runs.config import resolve
 from covey.runs.loop import Loop
 from covey.runs.workers import crew_of
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a second worker needs Linux")
 SMALL = {"num_envs": 6, "horizon": 4}
 RUNS = {
     "mappo": ("coverage", {"hidden": 8, "minibatches": 2}),
@@ -33,49 +35,53 @@ def states_of(folder):
 
 
 @pytest.fixture(scope="module")
-def three():
-    with crew_of(3) as crew:
+def pair():
+    with crew_of(2) as crew:
         yield crew
 
 
-@pytest.mark.parametrize("algo", RUNS)
-def test_workers_share_the_steps_keep_equal_weights_and_resume_exactly(three, tmp_path, algo):
-    config, whole, broken = config_of(algo), tmp_path / "whole", tmp_path / "broken"
-    loop = Loop(config, whole, None, crew=three)
+@pytest.mark.parametrize(("algo", "batch_size"), [*((algo, None) for algo in RUNS), ("qplex-per", 300)])
+def test_workers_share_the_steps_keep_equal_weights_and_resume_exactly(pair, tmp_path, algo, batch_size):
+    config = config_of(algo, settings={"batch_size": batch_size})
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    loop = Loop(config, whole, None, crew=pair)
     first = {name: weight.clone() for name, weight in loop.algorithm.actor.state_dict().items()}
     loop.run(lambda *_: None)
-    assert loop.steps == 480 == 24 * len(loop.rows)
+    assert loop.steps == 480 == loop.rows[-1]["step"]
     states = states_of(whole)
     assert any(not torch.equal(weight, states[0]["actor"][name]) for name, weight in first.items())
     keys = [key for state in states for key in state.get("explorer", state)["batch"]["task"]["keys"]]
-    assert len(set(keys)) == len(keys) == 6
+    assert len(set(keys)) == len(keys) >= 6
 
-    loop = Loop(config, broken, None, crew=three)
-    for _ in range(10):
+    loop.algorithm.descent.wait_turn()  # taking turns, the leader ends one step behind
+    torch.testing.assert_close(loop.algorithm.actor.state_dict(), states[1]["actor"], atol=0, rtol=0)
+
+    loop = Loop(config, broken, None, crew=pair)
+    for _ in range(5):
         loop.iterate()
     loop._save()
-    three.tell(None)
-    Loop(config, broken, None, crew=three).run(lambda *_: None)
-    for state in (*states, *states_of(broken)):
-        torch.testing.assert_close(state["actor"], states[0]["actor"], atol=0, rtol=0)
-    with pytest.raises(InputError, match="began with workers = 3"):
+    pair.tell(None)
+    Loop(config, broken, None, crew=pair).run(lambda *_: None)
+    for state, resumed in zip(states, states_of(broken), strict=True):
+        torch.testing.assert_close(resumed["actor"], state["actor"], atol=0, rtol=0)
+    with pytest.raises(InputError, match="began with workers = 2"):
         Loop(config, broken, None)
 
 
 def test_a_workers_error_reaches_the_user(tmp_path):
     with crew_of(2) as crew, pytest.raises(InputError, match="no checkpoint"):
         crew.tell((config_of("mappo"), tmp_path, tmp_path / "missing"))
-        crew.exchange()
+        crew.exchange(None)
 
 
 def test_a_dead_worker_stops_the_run_and_none_is_left_behind(tmp_path):
     before = set(psutil.Process().children())
-    with crew_of(3) as crew:
+    with crew_of(2) as crew:
         started = set(psutil.Process().children()) - before
         next(iter(started)).kill()
         with pytest.raises(CoveyError, match="has died"):
             Loop(config_of("mappo"), tmp_path, None, crew=crew).run(lambda *_: None)
-    assert len(started) == 2
+    assert len(started) == 1
     assert not any(process.is_running() for process in started)
 
 
@@ -85,11 +91,11 @@ def test_a_dead_worker_stops_the_run_and_none_is_left_behind(tmp_path):
         (2, {}, 2),
         (64, {}, 2),
         (1, {}, 1),
-        (1, {"workers": 4}, 4),
+        (1, {"workers": 2}, 2),
         (2, {"steps": 1000}, 1),
         (2, {"threads": 2}, 1),
         (2, {"device": "cuda"}, 1),
-        (2, {"settings": {"num_envs": 7}}, 1),
+        (2, {"algo": "actor-critic", "preset": "paper"}, 1),
         (2, {"task": "value.games:Recall"}, 1),
     ],
 )

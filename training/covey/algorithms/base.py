@@ -62,11 +62,12 @@ class Algorithm(ABC):
 
     Torch's global generator is seeded before the constructor runs, and is saved by the loop.
 
-    Where workers share a run, each has its own instance, whose `divided` settings are its share. They keep
-    equal weights by stepping through `Descent`. With no such settings, an algorithm runs in one process.
+    Workers can share a run of an algorithm that is `shared`. Each has its own instance, and they keep equal
+    weights by stepping through `Descent`. The settings in `divided` count what all of them do together.
     """
 
     Settings: ClassVar[type[Model]]
+    shared: ClassVar[bool] = False
     divided: ClassVar[tuple[str, ...]] = ()
     saved: tuple[str, ...]
     actor: Actor

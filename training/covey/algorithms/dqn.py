@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from covey.algorithms.base import Algorithm, Context, Iteration
-from covey.algorithms.descent import Descent
+from covey.algorithms.descent import Together, make_descent
 from covey.algorithms.transition_replay import TransitionReplay, Transitions
 from covey.config import Model
 from covey.errors import InputError
@@ -54,7 +54,7 @@ class DQNSettings(Model):
 
 class DQN(Algorithm):
     Settings = DQNSettings
-    divided = ("num_envs", "batch_size", "buffer", "warm_up", "steps_per_update")
+    shared, divided = True, ("buffer", "warm_up", "target_every")
     saved = ("actor", "target", "optimiser", "replay", "batch", "rng", "updates")
     actor: QNetwork
 
@@ -66,7 +66,7 @@ class DQN(Algorithm):
         self.actor = QNetwork(self.spec, settings.hidden, settings.dueling, attention).to(self.device)
         self.target = copy.deepcopy(self.actor).requires_grad_(False)
         self.optimiser = torch.optim.Adam(self.actor.parameters(), settings.lr, fused=True)
-        self.descent = Descent(self.optimiser, self.crew)
+        self.descent = make_descent(self.optimiser, self.crew, Together)
         self.replay = TransitionReplay(self.spec, min(settings.buffer, context.config.steps))
         self.batch = context.make_batch(settings.num_envs)
         self.rng = np.random.default_rng([context.config.seed, 0, self.crew.rank])
@@ -96,7 +96,7 @@ class DQN(Algorithm):
         iteration = Iteration(settings.num_envs * settings.horizon)
         epsilon = 1 - (1 - settings.final_epsilon) * min(progress / settings.exploration, 1)
         self.collect(iteration, epsilon)
-        self.descent.set_rate(settings.lr * (1 - (1 - settings.final_lr_share) * progress))
+        self.descent.lr = settings.lr * (1 - (1 - settings.final_lr_share) * progress)
         due = int((self.replay.added - settings.warm_up) / settings.steps_per_update) - self.updates
         iteration.logs = {"epsilon": epsilon} | (self.learn(due) if due > 0 else {})
         return iteration

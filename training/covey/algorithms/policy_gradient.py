@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from covey.algorithms.base import Algorithm, Context, Iteration
-from covey.algorithms.descent import Descent
+from covey.algorithms.descent import Together, make_descent
 from covey.algorithms.distributions import Categorical, Distribution, Gaussian
 from covey.config import Model
 from covey.networks.commnet import CommNet
@@ -55,7 +55,7 @@ def _rows(array: np.ndarray) -> np.ndarray:
 
 
 class PolicyGradient(Algorithm):
-    divided = ("num_envs",)
+    shared = True
     saved = ("actor", "critic", "log_std", "optimiser", "batch")
     actor: CommNet
 
@@ -82,7 +82,7 @@ class PolicyGradient(Algorithm):
         self.log_std = nn.Parameter(torch.full((self.spec.actions,), -0.5, device=self.device))
         weights = [*self.actor.parameters(), *self.critic.parameters(), self.log_std]
         self.optimiser = torch.optim.Adam(weights, settings.lr, betas=(0.9, 0.99), eps=1e-6, fused=True)
-        self.descent = Descent(self.optimiser, self.crew, settings.max_grad_norm)
+        self.descent = make_descent(self.optimiser, self.crew, Together, settings.max_grad_norm)
 
     def iterate(self, progress: float) -> Iteration:
         settings = self.settings
@@ -92,7 +92,7 @@ class PolicyGradient(Algorithm):
             *self._moments(experience.returns[experience.view.active]), 0.05 if progress else 1.0
         )
         remaining = 1 - progress if settings.anneal else 1.0
-        self.descent.set_rate(settings.lr * remaining)
+        self.descent.lr = settings.lr * remaining
         for _ in range(settings.epochs):
             order = self.batch.rng.permutation(iteration.steps)
             for chosen in np.array_split(order, min(settings.minibatches, len(order))):
@@ -178,7 +178,7 @@ class PolicyGradient(Algorithm):
         policy, output = self.predict(view)
         distribution = self.distribution(policy, view)
         # Absent vehicles count for nothing.
-        share = view.active.ravel() / np.float32(max(np.count_nonzero(view.active), 1))
+        share = view.active.ravel() / view.active.sum(dtype=np.float32).clip(1)
         gain, slope = self.surrogate((distribution.log_prob(actions) - log_probs) * (share > 0), advantages)
         error = (
             output.numpy(force=True).ravel() - (returns - self.critic.mean.item()) / self.critic.spread.item()

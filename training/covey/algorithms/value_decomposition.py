@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from covey.algorithms.base import Algorithm, Context, Iteration
-from covey.algorithms.descent import Descent
+from covey.algorithms.descent import ByHalves, InTurns, make_descent
 from covey.algorithms.episode_packing import Packing, judge, lambda_returns, pack
 from covey.algorithms.episode_replay import Episodes
 from covey.algorithms.team_explorer import TeamExplorer, to_device
@@ -22,6 +22,7 @@ from covey.networks.q_agent import QAgent
 from covey.policy.spec import Spec
 
 _LEAST_PRIORITY = 1e-6
+_ROWS_WORTH_HALVING = 4096  # a smaller batch takes little longer than its half
 _MIXER_SETTINGS = {"mixer", "hyper_hidden", "mixing_width", "heads", "attention_hidden"}
 
 
@@ -77,8 +78,18 @@ class ValueSettings(Model):
 
 class ValueDecomposition(Algorithm):
     Settings = ValueSettings
-    divided = ("num_envs", "batch_size", "replay_steps")
-    saved = ("actor", "mixer", "mixer_shape", "targets", "optimiser", "explorer", "reward_scale", "updated")
+    shared, divided = True, ("num_envs", "replay_steps")
+    saved = (
+        "actor",
+        "mixer",
+        "mixer_shape",
+        "targets",
+        "optimiser",
+        "descent",
+        "explorer",
+        "reward_scale",
+        "updated",
+    )
     actor: QAgent
 
     def __init__(self, settings: ValueSettings, context: Context) -> None:
@@ -105,7 +116,14 @@ class ValueDecomposition(Algorithm):
             if settings.optimiser == "adam"
             else torch.optim.RMSprop(weights, settings.lr, eps=1e-5, foreach=True)
         )
-        self.descent = Descent(self.optimiser, self.crew, settings.max_grad_norm)
+        # Not `Together`: a gradient that is one step old costs these learners several points of score.
+        halved = settings.batch_size * self.explorer.segment * self.spec.vehicles >= _ROWS_WORTH_HALVING
+        sharing = ByHalves if halved else InTurns
+        self.descent = make_descent(self.optimiser, self.crew, sharing, settings.max_grad_norm)
+        turns = 1 if halved else self.crew.size  # steps of the optimiser for each update made here
+        self.horizon = settings.horizon * turns
+        self.batch_size = math.ceil(settings.batch_size * turns / self.crew.size)
+        self.target_every = math.ceil(settings.target_every / turns)
         self.reward_scale = settings.reward_scale
         self.updated = 0
 
@@ -151,17 +169,17 @@ class ValueDecomposition(Algorithm):
         settings = self.settings
         fallen = min(progress / settings.epsilon_share, 1)
         epsilon = settings.epsilon_start + fallen * (settings.epsilon_end - settings.epsilon_start)
-        iteration = Iteration(settings.num_envs * settings.horizon, {"epsilon": epsilon})
-        for _ in range(settings.horizon):
+        iteration = Iteration(settings.num_envs * self.horizon, {"epsilon": epsilon})
+        for _ in range(self.horizon):
             if scores := self.explorer.step(epsilon):
                 iteration.episodes.append(scores)
-        ready = len(self.replay) >= min(settings.batch_size, settings.num_envs)
+        ready = len(self.replay) >= min(self.batch_size, settings.num_envs)
         if not self.updated and not all(self.crew.exchange(ready)):
             return iteration
         self.reward_scale = self.reward_scale or self._measure_reward_scale()
-        self.descent.set_rate(settings.lr * (1 - progress * settings.lr_decay))
+        self.descent.lr = settings.lr * (1 - progress * settings.lr_decay)
         for _ in range(settings.updates):
-            episodes = self.replay.sample(settings.batch_size, settings.beta, self.explorer.rng)
+            episodes = self.replay.sample(self.batch_size, settings.beta, self.explorer.rng)
             iteration.logs["td_loss"], priorities = self.update(episodes)
             self.replay.prioritise(episodes, priorities)
         return iteration
@@ -192,7 +210,7 @@ class ValueDecomposition(Algorithm):
             raise CoveyError(f"training diverged after {self.updated:,} updates: td_loss is {loss}")
         self.descent.step([values], [self.tensor(2 * weights * errors)])
         self.updated += 1
-        if self.updated % settings.target_every == 0:
+        if self.updated % self.target_every == 0:
             self.targets.load_state_dict(self.learned.state_dict())
 
         squared = settings.priority == "weighted-loss"
@@ -213,6 +231,7 @@ class ValueDecomposition(Algorithm):
         context = self.tensor(getattr(steps, self.mixer.reads or "state").take(packing.slots, axis=0))
         with torch.no_grad():
             lagged, _ = target_agent.unroll(observation, start, packing.sizes)  # type: ignore[operator]
+        self.descent.wait_turn()
         values, _ = self.actor.unroll(observation, start, packing.sizes)
         judged = judge(
             values.numpy(force=True), lagged.numpy(force=True), mask, taken, packing.cells, packing.active

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from covey.algorithms.registry import ALGORITHMS
 from covey.commands.options import Loss, Overwrite, RadioFile, SiteFile, Vehicles, format_scores
 from covey.errors import InputError
-from covey.tasks.registry import BUILT_IN
+from covey.tasks.registry import BUILT_IN, DATA
 
 
 def command(
@@ -72,6 +72,6 @@ def command(
     except KeyboardInterrupt as stop:
         print(f"covey: {str(stop) or 'stopped: add --resume to go on'}", file=sys.stderr)
         raise Exit(130) from None
-    print(
-        f"{policy.path}: {format_scores(policy.info.score)} over {policy.info.score_episodes} unseen episodes"
-    )
+    info = policy.info
+    scored = f"{format_scores(info.score)} over {info.score_episodes} unseen episodes"
+    print(f"{policy.path}: {'no score yet: see covey eval --task' if task == DATA else scored}")

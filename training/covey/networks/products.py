@@ -54,7 +54,10 @@ def packed(matrix: np.ndarray) -> np.ndarray:
     return copy
 
 
-@intrinsic(prefer_literal=True)
+_intrinsic: Any = intrinsic(prefer_literal=True)  # its type hints miss that callers leave out `typing`
+
+
+@_intrinsic
 def _tile(typing: Any, out: Any, start: Any, left: Any, right: Any, floor: Any, at: Any, vectors: Any) -> Any:
     """`multiply` for the tile whose first row and column are `at`. Numba has no vector type, so it is IR."""
 

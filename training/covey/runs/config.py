@@ -37,9 +37,7 @@ class TrainConfig(Model):
     seed: int = Field(0, ge=0, lt=2**62)
     steps: int = Field(1_000_000, ge=1, le=10**12, description="environment steps; updates if offline")
     device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
-    workers: int | None = Field(
-        None, ge=1, le=64, description="processes that share the run; unless given, 1 or 2"
-    )
+    workers: int | None = Field(None, ge=1, le=2, description="processes; unless given, 2 where that helps")
     threads: int = Field(
         1, ge=1, le=256, description="torch's, in each worker; more help only TD3 with wide networks"
     )
@@ -102,18 +100,19 @@ def resolve(*layers: Mapping[str, Any]) -> TrainConfig:
     for part in (config, *map(config.stage, range(len(config.stages)))):
         if reason := find_algorithm(part.algo).unsuitable(make_task(part.task, part.rules).spec):
             raise InputError(f"{part.algo} cannot train {part.task}: {reason}")
-    if (config.workers or 1) > 1 and not find_algorithm(config.algo).divided:
+    if config.workers == 2 and not find_algorithm(config.algo).shared:
         raise InputError(f"{config.algo} runs in one process: leave workers out")
+    if config.workers == 2 and sys.platform != "linux":
+        raise InputError("workers = 2 needs Linux")
     return config.model_copy(update={"workers": config.workers or _default_workers(config)})
 
 
 def _default_workers(config: TrainConfig) -> int:
-    """Two where they are sure to help. A user's own task may not bear a second process."""
-    shared = [config.settings[name] for name in find_algorithm(config.algo).divided]
-    halves = bool(shared) and not any(isinstance(value, int) and value % 2 for value in shared)
-    idle_core = sys.platform == "linux" and usable_cores() >= 2 * config.threads
-    worth_it = config.task in BUILT_IN and config.device == "cpu" and config.steps >= _SHORTEST_SHARED_RUN
-    return 2 if halves and idle_core and worth_it else 1
+    """A user's own task may not bear a second process, and a paper's settings are for one."""
+    able = find_algorithm(config.algo).shared and sys.platform == "linux" and config.device == "cpu"
+    tried = config.task in BUILT_IN and config.preset != "paper"
+    worth_it = usable_cores() >= 2 * config.threads and config.steps >= _SHORTEST_SHARED_RUN
+    return 2 if able and tried and worth_it else 1
 
 
 def _over_presets(given: dict[str, Any]) -> TrainConfig:

@@ -57,15 +57,11 @@ def build_algorithm(
     algorithm_type = find_algorithm(config.algo)
     context = Context(config, make_task(config.task, config.rules).spec, folder, quiet, crew)
     settings = algorithm_type.Settings.parse(config.settings, "settings.")
-    shares = {name: _share(getattr(settings, name), crew.size) for name in algorithm_type.divided}
+    shares = {name: math.ceil(getattr(settings, name) / crew.size) for name in algorithm_type.divided}
     algorithm = algorithm_type(settings.model_copy(update=shares), context)
     if crew.rank:  # the same first weights, and then draws of its own
         torch.manual_seed(int(np.random.default_rng([config.seed, crew.rank]).integers(2**62)))
     return algorithm
-
-
-def _share(whole: float, workers: int) -> float:
-    return -(-whole // workers) if isinstance(whole, int) else whole / workers
 
 
 @contextmanager
@@ -122,6 +118,7 @@ class Loop:
                 torch.get_device_module(config.device).set_rng_state(state["device_random"], config.device)
         elif init_from:
             self.algorithm.warm_start(checkpoint.load(init_from)["loop"]["algorithm"])
+        self.crew.exchange(None)  # so that `seconds` leaves out the other's start
 
     def run(self, watcher: Watcher) -> None:
         save_at = time.monotonic() + self._next_save_s(0.0)

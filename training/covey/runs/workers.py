@@ -1,4 +1,4 @@
-"""Starts the other processes of a run that has several workers. Run as a module, it is one of them."""
+"""A run's second worker: how it is started, and what it does."""
 
 import os
 import subprocess
@@ -8,50 +8,50 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 
-from covey.algorithms.crew import Crew
-from covey.errors import CoveyError, InputError
+from covey.algorithms.crew import Crew, Pair
+from covey.errors import CoveyError
+from covey.runs.loop import Loop
+
+# Collecting garbage less often saves a third of the time that torch takes to import.
+_START = (
+    f"import gc, sys; gc.set_threshold(100_000); from {__name__} import work; work(*map(int, sys.argv[1:]))"
+)
 
 
 @contextmanager
 def crew_of(size: int) -> Iterator[Crew]:
-    """The leader's side. The others wait to be told a `Loop`'s arguments."""
+    """The leader's side. The other waits to be told a `Loop`'s arguments."""
     if size == 1:
         yield Crew()
         return
-    if sys.platform != "linux":
-        raise InputError(f"workers = {size} needs Linux")
     with ExitStack() as stack:
-        memory, links = os.memfd_create("covey-gradients"), []
+        memory = os.memfd_create("covey-gradients")
         stack.callback(os.close, memory)
-        for rank in range(1, size):
-            ours, theirs = Pipe()
-            links.append(stack.enter_context(ours))
+        (messages, their_messages), (signals, their_signals) = Pipe(), Pipe()
+        pair = Pair(0, stack.enter_context(messages), stack.enter_context(signals), memory)
+        with their_messages, their_signals:
+            inherited = their_messages.fileno(), their_signals.fileno(), memory
             # Autograd may not survive a fork, and multiprocessing's spawn would rerun the user's script.
-            with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-Pm", __name__, *map(str, (rank, size, theirs.fileno(), memory))],
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                    stdin=subprocess.DEVNULL,
-                    pass_fds=(theirs.fileno(), memory),
-                    start_new_session=True,  # Ctrl-C is for the leader, which saves everyone's state
-                )
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-        yield Crew(0, size, links, memory)
+            process = subprocess.Popen(
+                [sys.executable, "-Pc", _START, *map(str, inherited)],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                stdin=subprocess.DEVNULL,
+                pass_fds=inherited,
+                start_new_session=True,  # Ctrl-C is for the leader, which saves both workers' state
+            )
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        yield pair
 
 
-def _work(rank: int, size: int, link: int, memory: int) -> None:
-    from covey.runs.loop import Loop
-
-    crew = Crew(rank, size, [Connection(link)], memory)
+def work(messages: int, signals: int, memory: int) -> None:
+    pair = Pair(1, Connection(messages), Connection(signals), memory)
     try:
         while True:
-            Loop(*crew.tell(), crew=crew).follow()
+            config, folder, init_from = pair.tell()
+            Loop(config, folder, init_from, crew=pair).follow()
     except Exception as error:
-        failure = CoveyError(f"worker {rank} failed: {traceback.format_exc()}")
-        with suppress(CoveyError):  # the leader may be what has gone
-            crew.send(error if isinstance(error, CoveyError) else failure)
-
-
-if __name__ == "__main__":
-    _work(*map(int, sys.argv[1:]))
+        failure = CoveyError(f"the second worker failed: {traceback.format_exc()}")
+        for link in (pair.messages, pair.signals):
+            with suppress(CoveyError):  # the leader may be what has gone
+                link.send(error if isinstance(error, CoveyError) else failure)

@@ -64,7 +64,9 @@ def best_bridges(
     for env in range(len(nodes)):
         for one in range(nodes.shape[1]):
             for other in range(nodes.shape[1]):
-                if sides[env, one] & SOURCE and sides[env, other] & DESTINATION:
+                joins = sides[env, one] & SOURCE and sides[env, other] & DESTINATION
+                # No spot is nearer to both than half their distance.
+                if joins and gap_squared(nodes[env, one], nodes[env, other]) <= 4 * lengths[env] ** 2:
                     length = _meeting_point(nodes[env, one], nodes[env, other], low[env], high[env], spot)
                     if length < lengths[env]:
                         lengths[env] = length
