@@ -93,6 +93,7 @@ def test_a_dead_worker_stops_the_run_and_none_is_left_behind(tmp_path):
         (1, {}, 1),
         (1, {"workers": 2}, 2),
         (2, {"steps": 1000}, 1),
+        (2, {"algo": "qmix", "settings": {"num_envs": 1}}, 1),
         (2, {"threads": 2}, 1),
         (2, {"device": "cuda"}, 1),
         (2, {"algo": "actor-critic", "preset": "paper"}, 1),
@@ -117,6 +118,7 @@ def test_a_run_that_release_0_1_0_left_half_done_resumes_whole(monkeypatch, tmp_
     folder = shutil.copytree(RELEASED / algo, tmp_path / algo)
     stored = checkpoint.load(folder)
     assert 0 < stored["loop"]["steps"] < 480
+    assert covey.export(folder, tmp_path / "half.onnx").info.config["workers"] == 1
     loop = Loop(resolve(stored["config"]), folder, None)
     for name in ("actor", "optimiser"):
         kept = checkpoint.capture(loop)["algorithm"][name], stored["loop"]["algorithm"][name]

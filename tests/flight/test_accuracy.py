@@ -66,6 +66,18 @@ def test_accuracy_is_checked_again_after_a_wait(connected):
     assert "1.50 m" in never_armed(rehearsal)
 
 
+def test_a_vehicle_that_loses_its_fix_while_it_waits_does_not_arm(connected):
+    rehearsal = connected(0.02, wait=True)
+    for _ in range(50):
+        rehearsal.step()
+    for vehicle in range(2):
+        rehearsal.fleet.lose_fix(vehicle)
+    for _ in range(7):
+        rehearsal.step()
+    rehearsal.mission.start()
+    assert "GNSS fix was lost" in never_armed(rehearsal)
+
+
 @pytest.mark.parametrize(("lasts_s", "faults"), [(0.5, []), (60, [("poor_position", 1)])])
 def test_a_vehicle_whose_accuracy_falls_in_flight_lands(connected, lasts_s, faults):
     rehearsal = connected(0.02, steps=6)

@@ -5,9 +5,11 @@ import os
 import pickle
 import select
 import time
-from multiprocessing.connection import Connection
+from contextlib import suppress
+from socket import socket
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,13 +21,15 @@ _SPIN_S = 0.005  # waking a sleeping core takes longer than most waits last
 class Link:
     """Messages to and from the other worker, in order. An exception is raised where it is heard."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: socket) -> None:
         self._connection, self._waiting = connection, select.poll()
         self._waiting.register(connection, select.POLLIN)
 
     def send(self, message: Any) -> None:
         try:
-            self._connection.send_bytes(pickle.dumps(message))
+            data = pickle.dumps(message, protocol=5)
+            self._connection.sendall(len(data).to_bytes(8))
+            self._connection.sendall(data)
         except ConnectionError:
             while True:  # its last words say why it left
                 self.hear()
@@ -34,13 +38,20 @@ class Link:
         until = time.perf_counter() + _SPIN_S
         while not self._waiting.poll(0) and time.perf_counter() < until:
             os.sched_yield()
-        try:
-            message = pickle.loads(self._connection.recv_bytes())
-        except (EOFError, OSError):
-            raise CoveyError("this run's other worker has died: add --resume to go on") from None
+        message = pickle.loads(self._read(int.from_bytes(self._read(8))))
         if isinstance(message, Exception):
             raise message
         return message
+
+    def _read(self, count: int) -> memoryview:
+        """In place: multiprocessing's connections take seconds over a replay buffer."""
+        data = left = np.empty(count, np.uint8).data
+        with suppress(ConnectionError):
+            while left and (got := self._connection.recv_into(left)):
+                left = left[got:]
+        if left:
+            raise CoveyError("this run's other worker has died: add --resume to go on")
+        return data
 
 
 class Crew:
@@ -66,7 +77,7 @@ class Pair(Crew):
 
     size = 2
 
-    def __init__(self, rank: int, messages: Connection, signals: Connection, memory: int) -> None:
+    def __init__(self, rank: int, messages: socket, signals: socket, memory: int) -> None:
         self.rank, self.messages, self.signals = rank, Link(messages), Link(signals)
         self._memory, self._allotted = memory, 0
 

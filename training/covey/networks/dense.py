@@ -21,19 +21,24 @@ from covey.networks.products import (
     zeros,
 )
 
+_WIDE = 2**17  # weights; for a few rows, laying so many out takes longer than the product
 _NOTHING = np.empty((0, 0), np.float32)
 
 
-def fits_kernels(tensor: Tensor) -> bool:
-    """A GPU and the exporter get torch's own operations."""
-    return tensor.is_cpu and tensor.dtype is torch.float32 and not torch.compiler.is_compiling()
+def fits_kernels(inputs: Tensor, weight: Tensor | None = None) -> bool:
+    """A GPU and the exporter get torch's own operations, and so does a wide layer where they are quicker."""
+    if not inputs.is_cpu or inputs.dtype is not torch.float32 or torch.compiler.is_compiling():
+        return False
+    if weight is None or weight.numel() <= _WIDE:
+        return True
+    return 2 * inputs.numel() >= weight.numel() and torch.get_num_threads() == 1
 
 
 def dense(
     weight: Tensor, bias: Tensor | None, inputs: Tensor, more: Tensor | None = None, relu: bool = False
 ) -> Tensor:
     """A linear layer on `inputs`, with `more` joined along the last axis."""
-    if not fits_kernels(inputs):
+    if not fits_kernels(inputs, weight):
         outputs = nn.functional.linear(
             inputs if more is None else torch.cat([inputs, more], -1), weight, bias
         )

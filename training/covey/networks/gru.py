@@ -24,11 +24,12 @@ Weights = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 def unroll(gru: nn.GRU, inputs: Tensor, start: Tensor, sizes: Sequence[int]) -> Tensor:
     """Every row's output. `sizes` counts the rows of each step."""
-    if not fits_kernels(inputs):
+    weights: Any = gru.all_weights[0]
+    if not fits_kernels(inputs, weights[0]):
         return gru(PackedSequence(inputs, torch.tensor(sizes)), start[None])[0].data
     if inputs.shape != (sum(sizes), gru.input_size) or start.shape != (sizes[0], gru.hidden_size):
         raise ValueError(f"inputs {inputs.shape} and memory {start.shape} do not fit the steps' sizes")
-    return _Recurrence.apply(inputs, start, np.array(sizes), torch.is_grad_enabled(), *gru.all_weights[0])
+    return _Recurrence.apply(inputs, start, np.array(sizes), torch.is_grad_enabled(), *weights)
 
 
 class _Recurrence(torch.autograd.Function):

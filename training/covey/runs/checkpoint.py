@@ -97,6 +97,8 @@ def load(folder: Path) -> dict[str, Any]:
                     f"{path} has checkpoint format {version}, and this Covey reads 1 to {FORMAT_VERSION}"
                 )
             state = _unpack(json.loads(metadata["state"]), file)
-            return state | {"other_workers": []} if version == "1" else state
+            if version == "1":  # always one worker
+                state |= {"other_workers": [], "config": state["config"] | {"workers": 1}}
+            return state
     except safetensors.SafetensorError:
         raise InputError(f"{path} is truncated or damaged") from None

@@ -38,9 +38,7 @@ class TrainConfig(Model):
     steps: int = Field(1_000_000, ge=1, le=10**12, description="environment steps; updates if offline")
     device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
     workers: int | None = Field(None, ge=1, le=2, description="processes; unless given, 2 where that helps")
-    threads: int = Field(
-        1, ge=1, le=256, description="torch's, in each worker; more help only TD3 with wide networks"
-    )
+    threads: int = Field(1, ge=1, le=256, description="torch's, in each worker; more help only wide networks")
     init_from: str | None = Field(None, description="a run whose weights this one starts from")
     dataset: str | None = Field(None, description="a Minari data set, for an offline algorithm")
     curve_points: int = Field(10, ge=1, le=10_000, description="how often the greedy policy is scored")
@@ -109,10 +107,12 @@ def resolve(*layers: Mapping[str, Any]) -> TrainConfig:
 
 def _default_workers(config: TrainConfig) -> int:
     """A user's own task may not bear a second process, and a paper's settings are for one."""
-    able = find_algorithm(config.algo).shared and sys.platform == "linux" and config.device == "cpu"
+    algorithm = find_algorithm(config.algo)
+    able = algorithm.shared and sys.platform == "linux" and config.device == "cpu"
     tried = config.task in BUILT_IN and config.preset != "paper"
     worth_it = usable_cores() >= 2 * config.threads and config.steps >= _SHORTEST_SHARED_RUN
-    return 2 if able and tried and worth_it else 1
+    halves = "num_envs" not in algorithm.divided or config.settings["num_envs"] % 2 == 0
+    return 2 if able and tried and worth_it and halves else 1
 
 
 def _over_presets(given: dict[str, Any]) -> TrainConfig:

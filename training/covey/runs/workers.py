@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe
+from socket import socket, socketpair
 
 from covey.algorithms.crew import Crew, Pair
 from covey.errors import CoveyError
@@ -27,7 +27,7 @@ def crew_of(size: int) -> Iterator[Crew]:
     with ExitStack() as stack:
         memory = os.memfd_create("covey-gradients")
         stack.callback(os.close, memory)
-        (messages, their_messages), (signals, their_signals) = Pipe(), Pipe()
+        (messages, their_messages), (signals, their_signals) = socketpair(), socketpair()
         pair = Pair(0, stack.enter_context(messages), stack.enter_context(signals), memory)
         with their_messages, their_signals:
             inherited = their_messages.fileno(), their_signals.fileno(), memory
@@ -45,7 +45,7 @@ def crew_of(size: int) -> Iterator[Crew]:
 
 
 def work(messages: int, signals: int, memory: int) -> None:
-    pair = Pair(1, Connection(messages), Connection(signals), memory)
+    pair = Pair(1, socket(fileno=messages), socket(fileno=signals), memory)
     try:
         while True:
             config, folder, init_from = pair.tell()

@@ -35,9 +35,17 @@ class Accuracy:
         rtk = receiver.fix_type == mavlink.GPS_FIX_TYPE_RTK_FIXED
         return max(estimator_m, receiver.h_acc / 1000 or (0.0 if rtk else UNSTATED_ACCURACY_M))
 
+    def _fix_lost(self) -> bool:
+        """No fix passes for motion capture only if there never was one."""
+        has_fix = self._receiver() is not None
+        self._had_fix |= has_fix
+        return self._had_fix and not has_fix
+
     @property
     def enough(self) -> bool:
         """Only a simulator has ground truth to send. PX4's claim 0.9 m, and are several times better."""
+        if self._fix_lost():
+            return False
         simulated = self._plan.simulated or "HIL_STATE_QUATERNION" in self._link.latest
         return simulated or ERROR_PER_ACCURACY * self.reported_m <= self._plan.limits.position_error_m
 
@@ -45,6 +53,8 @@ class Accuracy:
         self._link.command(mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAVLINK_MSG_ID_HIL_STATE_QUATERNION)
 
     def shortfall(self) -> str:
+        if self._fix_lost():
+            return "its GNSS fix was lost"
         advised_m = math.ceil(LEAST_APART_M + 2 * ERROR_PER_ACCURACY * HEADROOM * self.reported_m)
         return (
             f"its position is good to only {self.reported_m:.2f} m, too poor for a separation of "
@@ -53,15 +63,12 @@ class Accuracy:
 
     def trouble(self) -> tuple[str, str] | None:
         """The kind and text of a fault to land for. Call it at every tick in the air."""
-        has_fix = self._receiver() is not None
-        self._had_fix |= has_fix
-        lost = self._had_fix and not has_fix
-        if (self.enough and not lost) or math.isinf(self._good_s):
+        if self.enough or math.isinf(self._good_s):
             self._good_s = self._link.now_s
         if self._link.now_s - self._good_s <= PATIENCE_S:
             return None
         # PX4 reckons on for 5 s without a fix. That time is best spent stopping and coming down.
-        return ("gnss_lost", "its GNSS fix was lost") if lost else ("poor_position", self.shortfall())
+        return "gnss_lost" if self._fix_lost() else "poor_position", self.shortfall()
 
     def _receiver(self) -> Any:
         """The report of the first receiver that has a fix. A vehicle under motion capture may have none."""

@@ -101,7 +101,8 @@ class Preflight:
             math.inf,
             lambda: link.set_parameter(setup.LAND_SPEED, quick_m_s),
         )
-        yield from setup.set_parameters(link, {setup.LAND_SPEED: usual_m_s})
+        while not (yield from setup.set_parameters(link, {setup.LAND_SPEED: usual_m_s})) and link.armed:
+            pass  # the link may come back before the ground does
 
     def restore(self) -> Generator:
         """Leave an autopilot that is not ours as it was found."""
