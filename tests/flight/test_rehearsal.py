@@ -24,6 +24,24 @@ def test_a_rehearsal_flies_as_trained_and_writes_the_whole_folder(covey_cli, tmp
     assert track[0, 3] == track[-1, 3] == 0 and np.diff(track[:, 0]).max() < 0.11
 
 
+@pytest.mark.parametrize("height_m", [10, 10.2, 10.4, 10.6])
+def test_the_autopilots_landing_begins_only_after_the_jolt_of_touching_down(tmp_path, height_m):
+    """The heights move the touchdown through the second between heartbeats."""
+    covey_sim.rehearse(
+        "coverage",
+        tmp_path,
+        rules={"vehicles": 1, "max_steps": 1, "flight": {"metres_per_unit": 100, "base_height_m": height_m}},
+    )
+    sinking = []
+    for message in records.tlog(tmp_path / "vehicle_0.tlog"):
+        if message.get_type() == "LOCAL_POSITION_NED":
+            sinking.append(message.vz)
+        if message.get_type() == "COMMAND_LONG" and (message.command, message.param3) == (176, 6):
+            assert max(sinking) > 1 and np.abs(sinking[-3:]).max() < 0.3
+            return
+    pytest.fail("AUTO.LAND was never asked for")
+
+
 def test_the_same_seed_gives_the_same_flight(tmp_path):
     for name in "ab":
         covey_sim.rehearse("coverage", tmp_path / name, rules={"max_steps": 3}, loss=0.3, wind=4)

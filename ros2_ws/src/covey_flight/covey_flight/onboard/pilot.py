@@ -16,7 +16,8 @@ LOW_BATTERY = 0.2
 HOLD_WITHOUT_MISSION_S = 1.5
 LAND_WITHOUT_MISSION_S = 5.0
 CLIMB_TIMEOUT_S = 60.0
-HAND_OVER_HEIGHT_M = 0.3  # the autopilot's own landing takes it from here, with no filter
+HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
+AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
 SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
 ADRIFT_SLOW_BELOW_M = 4.0  # without GNSS its height is less sure too
 AUTOPILOT_LANDS = "Covey sends no more setpoints, and the autopilot lands it where it is"
@@ -199,12 +200,18 @@ class Pilot:
         spot_enu_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)
         # Ground that is higher than the pad must not keep it in OFFBOARD for ever.
         deadline_s = link.now_s + 10 + 2 * helm.position_enu_m[2] / guidance.SINK_M_S
+        moved_s = link.now_s
         while link.mode == OFFBOARD:
             height_m = helm.position_enu_m[2]
-            east, north, _ = guidance.toward(spot_enu_m, helm.position_enu_m)
+            low = height_m < HAND_OVER_HEIGHT_M or link.on_ground
+            east, north, _ = STILL if low else guidance.toward(spot_enu_m, helm.position_enu_m)
             sink_m_s = guidance.SINK_M_S if height_m > SLOW_BELOW_M else SLOW_SINK_M_S
             helm.steer((east, north, -sink_m_s), landing=True)
-            down = height_m < HAND_OVER_HEIGHT_M or link.on_ground or link.now_s > deadline_s
+            if not low or abs(helm.velocity_enu_m_s[2]) > AT_REST_M_S:
+                moved_s = link.now_s
+            # PX4 starts its landing from the acceleration that it measures at that instant. Given the jolt
+            # of touching down, it climbs at full thrust for many seconds.
+            down = link.now_s - moved_s > AT_REST_FOR_S or link.now_s > deadline_s
             # Only straight after a heartbeat do we know that no pilot has taken over.
             if down and not link.age_s("HEARTBEAT"):
                 link.ask_mode(AUTO_LAND)
