@@ -96,7 +96,7 @@ def test_a_dead_worker_stops_the_run_and_none_is_left_behind(tmp_path):
         (2, {"algo": "qmix", "settings": {"num_envs": 1}}, 1),
         (2, {"threads": 2}, 1),
         (2, {"device": "cuda"}, 1),
-        (2, {"algo": "actor-critic", "preset": "paper"}, 1),
+        (2, {"task": "taxi", "preset": "paper"}, 1),
         (2, {"task": "value.games:Recall"}, 1),
     ],
 )

@@ -125,7 +125,7 @@ def test_another_machine_is_sent_the_task_the_data_the_weights_and_the_run_so_fa
 
 @pytest.mark.parametrize(
     ("config", "grid", "workers"),
-    [({}, {}, [1]), ({"workers": 2}, {}, [2]), ({}, {"workers": [1, 4]}, [1, 4])],
+    [({}, {}, [1]), ({"workers": 2}, {}, [2]), ({}, {"workers": [1, 2]}, [1, 2])],
 )
 def test_a_run_has_one_worker_unless_told_otherwise(config, grid, workers):
     trials = Plan(seeds=1, config={"task": "coverage"} | config, grid=grid).trials(Path("out"))

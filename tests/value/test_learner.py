@@ -27,7 +27,7 @@ def weights_of(module):
 
 def gradient(algorithm, episodes):
     """Of one update, which is not applied."""
-    algorithm.optimiser.param_groups[0]["lr"] = 0.0
+    algorithm.descent.lr = 0.0
     _, priorities = algorithm.update(episodes)
     return algorithm.descent.gradient.clone(), priorities
 
