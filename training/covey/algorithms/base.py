@@ -64,6 +64,7 @@ class Algorithm(ABC):
 
     Workers can share a run of an algorithm that is `shared`. Each has its own instance, and they keep equal
     weights by stepping through `Descent`. The settings in `divided` count what all of them do together.
+    Torch's generator is the same in each, so draws that must differ come from the batch, or use the rank.
     """
 
     Settings: ClassVar[type[Model]]

@@ -58,10 +58,7 @@ def build_algorithm(
     context = Context(config, make_task(config.task, config.rules).spec, folder, quiet, crew)
     settings = algorithm_type.Settings.parse(config.settings, "settings.")
     shares = {name: math.ceil(getattr(settings, name) / crew.size) for name in algorithm_type.divided}
-    algorithm = algorithm_type(settings.model_copy(update=shares), context)
-    if crew.rank:  # the same first weights, and then draws of its own
-        torch.manual_seed(int(np.random.default_rng([config.seed, crew.rank]).integers(2**62)))
-    return algorithm
+    return algorithm_type(settings.model_copy(update=shares), context)
 
 
 @contextmanager
@@ -85,7 +82,7 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
 
 class Loop:
-    """Each worker has one. The leader's is `run`, and the others `follow` it."""
+    """Each worker has one. The leader's is `run`, and the other `follow`s it."""
 
     saved = ("algorithm", "steps", "episodes", "seconds", "rows", "pending")
 
