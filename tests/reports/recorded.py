@@ -70,7 +70,8 @@ class IdealFlight:
         return steps
 
     def close(self, **outcome):
-        return self.recorder.close(**{"completed": True, "landed": self.task.spec.vehicles} | outcome)
+        everyone = list(range(self.task.spec.vehicles))
+        return self.recorder.close(**{"failure": None, "on_ground": everyone, "due_home": []} | outcome)
 
 
 def record_flight(folder, name="coverage", episodes=1, **options):

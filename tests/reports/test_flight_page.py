@@ -45,7 +45,7 @@ def eventful(tmp_path_factory):
         flight.episode(heard=np.tri(4, k=-1, dtype=bool))
         flight.recorder.intervention(flight.time_s - 1, 0, MARKUP)
     flight.recorder.event(15, "link_lost", MARKUP, 1, fault=True, outcome=MARKUP)
-    return flight, flight.close(completed=False, failure=MARKUP)
+    return flight, flight.close(failure=MARKUP)
 
 
 def test_the_scene_is_laid_into_the_world_as_the_task_was(eventful):
@@ -121,7 +121,7 @@ def test_every_task_plays_in_a_browser(tmp_path, browse, name, rules):
 
 @pytest.mark.slow
 def test_a_flight_that_never_left_the_ground_has_a_page(tmp_path, browse):
-    IdealFlight(tmp_path).close(completed=False, failure="arming was refused")
+    IdealFlight(tmp_path).close(failure="arming was refused")
     assert (
         browse(tmp_path / "report.html", SCRUB + 'return byId("failure").textContent;')
         == "arming was refused"

@@ -54,7 +54,7 @@ def tracked(folder, instants, **info):
     recorder = Recorder(folder, flight_info(task, "coverage", **info))
     for tick, positions in enumerate(instants):
         recorder.track(tick / 10, np.array(positions, float))
-    return recorder.close(completed=True, landed=0)
+    return recorder.close(failure=None, on_ground=[], due_home=[])
 
 
 @pytest.fixture(scope="module")

@@ -11,34 +11,53 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from covey.config import Model, merged, read_toml
+from covey.errors import InputError
 from covey.policy.hashing import Keys, derive, unit_interval
 
 _PHASE, _LOSS, _JITTER = 1_000_001, 1_000_002, 1_000_003
+MAX_STEPS = 10**9
 
 
 class Partition(Model):
     """For some steps, `vehicles` hear only each other."""
 
     vehicles: tuple[int, ...]
-    from_step: int = Field(0, ge=0)
-    steps: int = Field(1_000_000, ge=1)
+    from_step: int = Field(0, ge=0, le=MAX_STEPS)
+    steps: int = Field(1_000_000, ge=1, le=MAX_STEPS)
 
 
-class Radio(Model):
+class Reach(Model):
+    """Which messages get through."""
+
     loss: float = Field(0.0, ge=0, le=1, description="share of messages lost")
     burst_steps: int = Field(
-        0, ge=0, description="a link stays up or down for this many steps; 0 draws each message anew"
+        0,
+        ge=0,
+        le=MAX_STEPS,
+        description="a link stays up or down for this many steps; 0 draws each message anew",
     )
     range_m: float | None = Field(None, gt=0, description="nothing is heard from further away")
+
+
+class Radio(Reach):
     delay_ms: float = Field(0.0, ge=0, le=60_000, description="every message takes this long")
     jitter_ms: float = Field(0.0, ge=0, le=60_000, description="and up to this much longer")
     deadline_ms: float = Field(250.0, gt=0, description="a CommNet round waits this long")
     partitions: tuple[Partition, ...] = ()
+    ground: Reach | None = Field(None, description="in flight, the link to the ground; None is a perfect one")
 
     @classmethod
     def from_options(cls, file: Path | None, loss: float | None) -> "Radio":
         """The radio that `--radio FILE` and `--loss P` describe."""
         return cls.parse(merged(read_toml(file) if file else {}, {"loss": loss}), "radio.")
+
+    def check_team(self, vehicles: int) -> None:
+        """Refuse a partition that could have no effect on a team of this size."""
+        for cut in self.partitions:
+            if unknown := [vehicle for vehicle in cut.vehicles if not 0 <= vehicle < vehicles]:
+                raise InputError(
+                    f"a radio partition names vehicle {unknown[0]}, but the team is 0 to {vehicles - 1}"
+                )
 
     @property
     def perfect(self) -> bool:

@@ -83,6 +83,9 @@ class FlightInfo(Model):
     site: str | None = None
     separation_m: float = 1.5
     fence: Fence | None = None
+    wind_m_s: float = Field(0.0, description="the stated mean")
+    drift_m: float | None = Field(None, description="how far past the fence a vehicle adrift could come down")
+    endurance_s: float | None = None
 
 
 class Header(Model):

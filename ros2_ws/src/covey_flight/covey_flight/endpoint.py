@@ -44,6 +44,7 @@ class Connection:
 
     def __init__(self, text: str) -> None:
         self._endpoint = kind, place, number = Endpoint.parse(text)
+        self.system: int | None = None  # the one that the endpoint names
         self._peer: tuple[str, int] | None = None
         try:
             if kind == "serial":

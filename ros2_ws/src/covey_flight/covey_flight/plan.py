@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from covey.config import Model
 from covey.errors import InputError
@@ -12,6 +13,7 @@ from covey.files import read_text
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.policy.spec import FlightScale, Motion, Spec
+from covey.sites.distances import ENDURANCE_MINUTES
 from covey.sites.geometry import Spot
 from covey.sites.layout import Layout
 from covey_flight.onboard.safety import Limits, place_pads
@@ -57,6 +59,8 @@ class FlightPlan(Model):
     own_mission: bool = False  # the user's node stands in for the mission node
     ground_station: str | None = None
     ready_timeout_s: float = 60.0
+    endurance_s: float = ENDURANCE_MINUTES * 60  # of a full battery, hovering in still air
+    key: str | None = Field(None, repr=False)  # it authenticates messages that cross a network
 
     @property
     def vehicles(self) -> int:

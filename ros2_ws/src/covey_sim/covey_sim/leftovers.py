@@ -32,6 +32,7 @@ def restore_parameters(plan: FlightPlan, folder: Path) -> list[str]:
 
 def _converse(connection: Connection, originals: dict[str, float], path: Path) -> None:
     link = Link()
+    link.expect(connection.system)
     link.now_s = time.monotonic()
 
     def exchange() -> Generator:

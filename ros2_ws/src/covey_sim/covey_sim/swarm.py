@@ -1,5 +1,6 @@
 """The one description of a swarm, from which `fly`, `rehearse` and the launch file all start."""
 
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -123,6 +124,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         radio = Radio.parse(merged(options.radio.model_dump(), {"loss": options.loss}), "radio.")
     else:
         radio = Radio.from_options(options.radio, options.loss)
+    radio.check_team(task.spec.vehicles)
     # A real vehicle's share of a wider separation is for its position error, which counts at the fence too.
     fence_buffer_m = (options.separation - SEPARATION_M) / 2 if live.connect else 0.0
     plan = FlightPlan(
@@ -147,6 +149,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         autostart=not live.wait,
         own_mission=live.own_mission,
         ground_station=live.ground_station and str(Endpoint.ground_station(live.ground_station)),
+        key=secrets.token_hex(32) if live.remote else None,
         ready_timeout_s=120 if live.connect else 60 if options.autopilot == "px4" else 15,
     )
     starts = starts_enu_m(task, plan.episode_keys[0], plan)

@@ -125,13 +125,17 @@ class VehicleNode(PlanNode):
             elif isinstance(message, Decision):
                 self.policy.send(message.pack())
             else:
-                self.fault = message
                 self._send_fault(message._asdict())
-                self.get_logger().error(f"{message.text} ({message.outcome})")
+                if message.outcome:
+                    self.fault = message
+                    self.get_logger().error(f"{message.text} ({message.outcome})")
+                else:
+                    self.get_logger().info(message.text)
 
     def _connect(self, endpoint: str) -> None:
         try:
             self._autopilot = self._autopilot or Connection(endpoint)
+            self.vehicle.link.expect(self._autopilot.system)
         except CoveyError as error:
             self.vehicle.pilot.refuse("no_autopilot", str(error))
 

@@ -49,6 +49,11 @@ class Accuracy:
         simulated = self._plan.simulated or "HIL_STATE_QUATERNION" in self._link.latest
         return simulated or ERROR_PER_ACCURACY * self.reported_m <= self._plan.limits.position_error_m
 
+    @property
+    def margin_m(self) -> float:
+        """What the filter adds to its distances, for an error beyond the one that they allow for."""
+        return 0.0
+
     def ask_for_ground_truth(self) -> None:
         self._link.command(mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAVLINK_MSG_ID_HIL_STATE_QUATERNION)
 

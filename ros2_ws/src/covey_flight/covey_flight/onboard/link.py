@@ -31,7 +31,12 @@ class Link:
         self.arm_result: int | None = None
         self.texts: deque[str] = deque(maxlen=20)
         self._log = log
+        self._expected: int | None = None
         self._outgoing: list[bytes] = []
+
+    def expect(self, system: int | None) -> None:
+        """Talk to this system and no other. With None, the link must have exactly one autopilot."""
+        self._expected = system
 
     def write(self, packet: bytes) -> None:
         self._log(self.now_s, packet)

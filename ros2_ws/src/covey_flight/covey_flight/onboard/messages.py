@@ -148,7 +148,7 @@ class Decision(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """Something went wrong on a vehicle. `outcome` is what it does about it."""
+    """Something went wrong on a vehicle. `outcome` is what it does about it. With none, it is only news."""
 
     vehicle: int
     kind: str

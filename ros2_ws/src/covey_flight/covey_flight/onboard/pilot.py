@@ -35,7 +35,7 @@ class Pilot:
         self, me: int, plan: FlightPlan, link: Link, helm: Helm, report: Callable[[str, str, str], None]
     ) -> None:
         self._me, self._plan, self._link, self._helm, self._report = me, plan, link, helm, report
-        self.preflight = Preflight(link, plan)
+        self.preflight = Preflight(link, plan, lambda kind, text: report(kind, text, ""))
         self.phase = Phase.CONNECTING
         self.command = Command.WAIT
         self.mission_heard_s = -math.inf
@@ -79,7 +79,7 @@ class Pilot:
     def idle(self) -> bool:
         """Whether nothing is left that Covey could do for this vehicle."""
         cut_off = self._link.now_s - self._link.last_heard_s > LAND_WITHOUT_MISSION_S
-        return self.finished or (self.phase is Phase.FAILSAFE and cut_off)
+        return self.finished or (self.phase in (Phase.FAILSAFE, Phase.PILOTED) and cut_off)
 
     def _fly(self) -> Generator:
         link, end = self._link, Phase.GROUNDED
@@ -107,11 +107,11 @@ class Pilot:
                     yield from self.preflight.sink_faster(self._adrift_and_high)
                 yield
             end = Phase.PILOTED if link.armed else Phase.LANDED
-        yield from self.preflight.restore()
-        self.phase, self.finished = end, True
-        while self.phase is Phase.PILOTED:
-            self.phase = Phase.PILOTED if link.armed else Phase.LANDED
-            yield
+        yield from self.preflight.restore_parameters()
+        if end is Phase.PILOTED:
+            yield from until(link, lambda: not link.armed, math.inf)
+        yield from self.preflight.restore_streams()
+        self.phase, self.finished = Phase.LANDED if end is Phase.PILOTED else end, True
 
     def _adrift_and_high(self) -> bool:
         """With no position it goes with the wind, for as long as it is in the air."""

@@ -18,8 +18,9 @@ class Refused(Exception):
 
 
 class Preflight:
-    def __init__(self, link: Link, plan: FlightPlan) -> None:
-        self._link, self._plan = link, plan
+    def __init__(self, link: Link, plan: FlightPlan, note: Callable[[str, str], None]) -> None:
+        """`note` tells the crew something that is no fault: its kind, and its text."""
+        self._link, self._plan, self._note = link, plan, note
         self._rates_hz = setup.SIMULATED_RATES_HZ if plan.simulated else setup.RATES_HZ
         self.accuracy = Accuracy(link, plan)
         self.streaming = False  # whether the autopilot needs setpoints yet
@@ -104,12 +105,17 @@ class Preflight:
         while not (yield from setup.set_parameters(link, {setup.LAND_SPEED: usual_m_s})) and link.armed:
             pass  # the link may come back before the ground does
 
-    def restore(self) -> Generator:
+    def restore_streams(self) -> Generator:
+        """Only on the ground: peers need this vehicle's position for as long as it flies."""
+        if self._link.system and not self._plan.simulated:
+            for kind in self._rates_hz:
+                self._link.ask_rate(kind, None)
+            yield
+
+    def restore_parameters(self) -> Generator:
         """Leave an autopilot that is not ours as it was found."""
         if self._plan.simulated or not self._link.system:
             return
-        for kind in self._rates_hz:
-            self._link.ask_rate(kind, None)
         if (yield from setup.set_parameters(self._link, self.originals)):
             self.originals = {}
 

@@ -46,6 +46,7 @@ class Mission:
         self._ordered: Command | None = None
         self._took_off: tuple[float, float, int] | None = None  # simulation time, wall time, bytes so far
         self._in_episode = False
+        self._returning: list[int] = []
         self._shortfall: str | None = None  # in case the vehicle's own word on its fault never comes
 
     @property
@@ -77,6 +78,8 @@ class Mission:
     def hear(self, message: Decision | Fault) -> None:
         if isinstance(message, Decision):
             self.episodes.hear(message)
+        elif not message.outcome:
+            self.log.note(message.kind, message.text, message.vehicle)
         else:
             self.fault(message.kind, message.text, message.outcome, message.vehicle)
 
@@ -153,6 +156,7 @@ class Mission:
         self._end_episode()
         team, figures = self.team, self.episodes.figures()
         landed = int(team.on_ground.sum())
+        due_home = self._returning
         failure = self.failure or self._shortfall
         if not failure and (landed < self._plan.vehicles or not self.ended):
             failure = f"vehicle {np.argmin(team.on_ground)} was not seen to land"
@@ -160,7 +164,8 @@ class Mission:
             sent = team.bytes_sent + self.episodes.bytes_sent - self._took_off[2]
             figures["real_time_factor"] = flown_s / (time.perf_counter() - self._took_off[1])
             figures["bytes_per_vehicle_s"] = sent / self._plan.vehicles / flown_s
-        return self.log.recorder.close(completed=not failure, landed=landed, failure=failure, **figures)
+        on_ground = np.flatnonzero(team.on_ground).tolist()
+        return self.log.recorder.close(failure=failure, on_ground=on_ground, due_home=due_home, **figures)
 
     def _call_off(self, why: str = "") -> None:
         if why:
@@ -196,6 +201,7 @@ class Mission:
         # A vehicle that came down adrift may lie under the place where the task has left the others.
         if plan.layout.pads or not plan.simulated or (self.team.out & ~self.team.located).any():
             self.log.note("return", "the swarm returns to its pads")
+            self._returning = np.flatnonzero(~self.team.out).tolist()
             yield from self._transit(pads_enu_m[:, :2], self._goals_enu_m[:, 2])
         yield from self._land()
 

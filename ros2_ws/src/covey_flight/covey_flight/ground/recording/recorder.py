@@ -117,7 +117,7 @@ class Recorder:
         )
         self._bag.step(time_s, np.asarray(observation), np.asarray(actions), float(reward))
 
-    def end_episode(self, time_s: float, task: "Task") -> None:
+    def end_episode(self, time_s: float, task: "Task", cut_short: bool = False) -> None:
         self._write(
             "episode_end",
             time_s,
@@ -125,6 +125,7 @@ class Recorder:
             mask=pack_bits(task.mask(_ONLY_ENV)),
             terminated=bool(task.terminated[0]),
             finished=bool(task.finished[0]),
+            cut_short=cut_short,
         )
 
     def intervention(self, time_s: float, vehicle: int, kind: str) -> None:
@@ -150,7 +151,7 @@ class Recorder:
             self._tracks.flush()
 
     def close(
-        self, *, completed: bool, landed: int, failure: str | None = None, **more: Any
+        self, *, failure: str | None, on_ground: list[int], due_home: list[int], **more: Any
     ) -> dict[str, Any]:
         """Write summary.json and report.html, and return the summary. `more` holds further keys for it."""
         from covey.reports.flight_page import write_flight_report
@@ -158,7 +159,7 @@ class Recorder:
         self._end_spans(math.inf)
         self._tracks.close()
         self._bag.close()
-        outcome = {"completed": bool(completed), "landed": int(landed), "failure": failure, **more}
+        outcome = {"completed": not failure, "landed": len(on_ground), "failure": failure, **more}
         self._write("end", max(self._time_s, 0), outcome=plain(outcome))
         self._journal.close()
         return write_flight_report(self.folder)
