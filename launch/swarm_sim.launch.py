@@ -11,7 +11,7 @@ from launch.events import matches_action
 from launch.events.process import ProcessExited, SignalProcess
 from launch.substitutions import LaunchConfiguration
 
-from covey.sites.distances import SEPARATION_M
+from covey.sites.distances import ENDURANCE_MINUTES, SEPARATION_M
 
 ARGUMENTS = {
     "policy": ("coverage", "a policy file, a run's folder, or a task with a shipped policy"),
@@ -26,7 +26,10 @@ ARGUMENTS = {
     "autopilot": ("px4", "px4 or embedded"),
     "physics": ("", "gazebo (the default, unless connect is given) or embedded"),
     "separation": (str(SEPARATION_M), "metres that the safety filter keeps between vehicles"),
-    "wind": ("0", "mean wind in m/s (embedded autopilot)"),
+    "wind": ("0", "mean wind in m/s (embedded autopilot, or connect)"),
+    "endurance": (str(ENDURANCE_MINUTES), "minutes that a full battery hovers"),
+    "position_error": ("", "RMS error in metres of the embedded autopilot's estimate"),
+    "link_delay": ("0", "milliseconds that the embedded autopilot's MAVLink takes each way"),
     "task": ("", "module:callable of your own task"),
     "set": ("", "rules.KEY=VALUE, with spaces between several"),
     "connect": ("", "one MAVLink endpoint a vehicle, with spaces between them"),

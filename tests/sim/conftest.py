@@ -15,7 +15,7 @@ class Client:
 
     def __init__(self, physics=None, vehicle=0, station=True, **parameters):
         self.physics = physics or EmbeddedPhysics([[0, 0, 0]])
-        self.fleet = Fleet(self.physics, parameters={"NAV_DLL_ACT": 0} | parameters)
+        self.fleet = Fleet(self.physics, parameters={"NAV_DLL_ACT": 0} | parameters, position_error_m=0)
         self.vehicle, self.target, self.station = vehicle, (vehicle + 1, 1), station
         self.mav = mavlink.MAVLink(self, 245, 191)
         self.heard, self.setpoint = [], None

@@ -12,6 +12,7 @@ from covey_sim.autopilot.fleet import Fleet
 from covey_sim.autopilot.parameters import DEFAULTS
 from covey_sim.physics.embedded import EmbeddedPhysics
 
+AS_IN_SITL = {"NAV_DLL_ACT": 0, "SIM_BAT_DRAIN": 60, "SIM_BAT_MIN_PCT": 50}
 RECORDINGS = {
     "sih_refusals": {},
     "sih_protocol": {},
@@ -56,9 +57,7 @@ def replay(folder, name):
             px4[message.get_type()].append((stamp_s + offset_s, message))
 
     boot_s = 4.3 if name.startswith("sih") else 7.1
-    fleet = Fleet(
-        EmbeddedPhysics([[0, 0, 0]]), boot_s=boot_s, parameters={"NAV_DLL_ACT": 0} | RECORDINGS[name]
-    )
+    fleet = Fleet(EmbeddedPhysics([[0, 0, 0]]), boot_s=boot_s, parameters=AS_IN_SITL | RECORDINGS[name])
     while fleet.time_s < px4["SYS_STATUS"][-1][0] + 0.2:
         while sent and sent[0][0] <= fleet.time_s + 0.05:
             fleet.receive(0, sent.pop(0)[1])

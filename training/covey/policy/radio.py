@@ -65,6 +65,11 @@ class Radio(Reach):
         prompt = self.delay_ms + self.jitter_ms <= self.deadline_ms
         return prompt and not self.loss and self.range_m is None and not self.partitions
 
+    @property
+    def instant(self) -> bool:
+        """Whether every message arrives, and at once."""
+        return self.perfect and not self.delay_ms + self.jitter_ms
+
     def delay_s(
         self,
         key: ArrayLike,

@@ -13,3 +13,5 @@ LEAST_ABOVE_M = 3.0
 HOME_WITHIN_M = 5.0
 """A vehicle that lands this near its pad has come home."""
 ENDURANCE_MINUTES = 15.0
+ESTIMATE_ERROR_M = 0.15
+"""The horizontal RMS error of the embedded autopilot's estimate, unless another is set."""

@@ -1,5 +1,6 @@
 """The flight plan: all that the vehicles and the mission must agree on, in one file."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -13,22 +14,24 @@ from covey.files import read_text
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.policy.spec import FlightScale, Motion, Spec
-from covey.sites.distances import ENDURANCE_MINUTES
+from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M
 from covey.sites.geometry import Spot
 from covey.sites.layout import Layout
 from covey_flight.onboard.safety import Limits, place_pads
 
 PLAN_FILE = "swarm.json"
 POLICY_FILE = "swarm.onnx"
+CHANGED_PARAMETERS = "swarm.parameters_{}.json"
 MAX_PLAN_BYTES = 100_000_000
 TICK_S = 0.1
+ADRIFT_EXTRA_S = 3.0  # to notice, and for the slow last metres
 # How a launcher tells the mission's process that another has ended.
 SIMULATOR_EXITED, VEHICLE_EXITED = "SIGUSR1", "SIGUSR2"
 
 
 def changed_parameters_file(folder: Path, vehicle: int) -> Path:
     """While it exists, it holds the values that this vehicle's autopilot must get back."""
-    return folder / f"swarm.parameters_{vehicle}.json"
+    return folder / CHANGED_PARAMETERS.format(vehicle)
 
 
 def tick_number(time_s: float) -> int:
@@ -60,6 +63,9 @@ class FlightPlan(Model):
     ground_station: str | None = None
     ready_timeout_s: float = 60.0
     endurance_s: float = ENDURANCE_MINUTES * 60  # of a full battery, hovering in still air
+    position_error_m: float = ESTIMATE_ERROR_M  # of the embedded autopilot, as is the next
+    link_delay_s: float = 0.0  # each way
+    notices: tuple[str, ...] = ()  # what the crew is told before take-off
     key: str | None = Field(None, repr=False)  # it authenticates messages that cross a network
 
     @property
@@ -95,11 +101,33 @@ class FlightPlan(Model):
         east, north, up = self.to_enu(np.array((*spot, 0)[:axes])).tolist()
         return [east, north, up if len(spot) == 3 == axes else 0.0]
 
-    def spread(self, starts_enu_m: np.ndarray, own_pads: Sequence[Spot] | None = None) -> np.ndarray:
-        """A place [vehicles, 2] near each start, clear of the others and of the fence."""
+    @property
+    def expected_delay_s(self) -> float:
+        """Round the MAVLink loop, as far as is known beforehand. Vehicles measure their own."""
+        return 2 * math.ceil(round(self.link_delay_s / TICK_S, 6)) * TICK_S
+
+    @property
+    def expected_margin_m(self) -> float:
+        """What each vehicle will add to its distances, likewise."""
+        accuracy_m = self.limits.accuracy_margin_m(self.position_error_m) if self.lockstep else 0.0
+        return accuracy_m + self.limits.wander_m(self.expected_delay_s)
+
+    @property
+    def drift_m(self) -> float:
+        """How far a vehicle that loses its position at the task's top could go before it is down."""
         limits = self.limits
+        return (limits.wind_m_s + limits.max_speed_m_s) * (
+            ADRIFT_EXTRA_S + limits.task_top_m / limits.max_descent_m_s
+        )
+
+    def spread(
+        self, starts_enu_m: np.ndarray, own_pads: Sequence[Spot] | None = None, margin_m: float | None = None
+    ) -> np.ndarray:
+        """A place [vehicles, 2] near each start, clear of the others and of the fence."""
+        limits, margin_m = self.limits, self.expected_margin_m if margin_m is None else margin_m
+        apart_m = limits.separation_m + 2 * margin_m * (own_pads is None)
         return place_pads(
-            starts_enu_m, self.layout.fence, own_pads, limits.separation_m, limits.fence_buffer_m
+            starts_enu_m, self.layout.fence, own_pads, apart_m, limits.fence_buffer_m + margin_m
         )
 
     def to_units(self, positions_enu_m: np.ndarray) -> np.ndarray:

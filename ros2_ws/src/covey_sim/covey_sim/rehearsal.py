@@ -13,14 +13,14 @@ from covey.policy.runner import Outputs, Runner
 from covey.tasks.base import Scene
 from covey_flight.ground.mission.mission import Mission
 from covey_flight.ground.recording import Tlog
-from covey_flight.onboard.messages import Beacon, Hidden, Order
+from covey_flight.onboard.messages import Beacon, Fault, Hidden, Order, Relay
 from covey_flight.onboard.safety import Airspace
 from covey_flight.onboard.vehicle import Vehicle
 from covey_flight.plan import TICK_S
-from covey_sim.faults import FREEZE_S, StagedFault
+from covey_sim.faults import FREEZE_S, JUMP_M, RESET_M, SLOW_LINK_S, StagedFault
 from covey_sim.interrupts import first_ctrl_c
 from covey_sim.pace import Pace
-from covey_sim.stage import check_installed, embedded_fleet, placed
+from covey_sim.stage import BatteryChanges, check_installed, embedded_fleet, placed
 from covey_sim.swarm import Options, Swarm, describe
 
 
@@ -54,7 +54,8 @@ class Rehearsal:
         self._policies = [_Breakable(policy or swarm.policy) for _ in range(plan.vehicles)]
         self._asleep_until_s = [0.0] * plan.vehicles
         self._link_cut: set[int] = set()
-        self._mission_cut = False
+        self._ground_cut: set[int] = set()
+        self._battery_changes = BatteryChanges()
         self._beacons = np.empty((0, Beacon.size(plan.vehicles)))
         airspace = Airspace(plan.layout.fence, plan.limits)
         with ExitStack() as held:
@@ -72,6 +73,8 @@ class Rehearsal:
             try:
                 while not self.mission.ended:
                     self.step()
+                    for fault in self._faults if self.mission.ended else ():
+                        self.mission.log.note("notice", f"the flight ended before the staged fault {fault}")
                     each_tick(self)
                     self.mission.log.news.clear()
                     self._pace.wait(TICK_S)
@@ -94,19 +97,23 @@ class Rehearsal:
                 vehicle.link.receive(now_s, telemetry[me])
         beacons = [vehicle.tick(now_s, self._beacons) for vehicle in awake.values()]
         self._beacons = np.array(beacons, float).reshape(-1, self._beacons.shape[1])
-        if not self._mission_cut:
-            mission.hear_beacons(now_s, self._beacons)
+        in_reach = {me: vehicle for me, vehicle in awake.items() if me not in self._ground_cut}
+        mission.hear_beacons(now_s, self._beacons[[me in in_reach for me in awake]])
         mission.tick(now_s, fleet.physics.position_enu_m)
         for message in mission.drain():
             if isinstance(message, Scene):
                 if self.plan.physics == "gazebo":
                     fleet.physics.show(placed(message, self.plan))
-            elif not self._mission_cut:
-                for me, vehicle in awake.items():
-                    if isinstance(message, Order):
-                        vehicle.obey(message)
-                    elif me in message:
-                        vehicle.sense(message[me])
+                continue
+            if isinstance(message, Order) and self._battery_changes.due(message.command):
+                fleet.fresh_batteries()
+            for me, vehicle in in_reach.items():
+                if isinstance(message, Order):
+                    vehicle.obey(message)
+                elif isinstance(message, Relay):
+                    vehicle.hear_relay(message)
+                elif me in message:
+                    vehicle.sense(message[me])
         while hidden := self._collect(awake):
             for vehicle in awake.values():
                 vehicle.hear(hidden)
@@ -121,7 +128,7 @@ class Rehearsal:
             for message in vehicle.drain():
                 if isinstance(message, Hidden):
                     hidden.append(message)
-                elif not self._mission_cut:
+                elif isinstance(message, Fault) or vehicle.me not in self._ground_cut:  # faults are kept
                     self.mission.hear(message)
         return hidden
 
@@ -146,7 +153,18 @@ class Rehearsal:
             case "pilot":
                 fleet.pilot_sets_mode(vehicle, "POSCTL")
             case "mission":
-                self._mission_cut = True
+                self._ground_cut.update(range(self.plan.vehicles))
+            case "ground":
+                self._ground_cut.add(vehicle)
+            case "reset":
+                fleet.move_origin(vehicle, (0, 0, -RESET_M))
+            case "jump":
+                bearing_rad = np.random.default_rng([self.plan.seed, vehicle]).uniform(0, math.tau)
+                fleet.jump_position(
+                    vehicle, (JUMP_M * math.sin(bearing_rad), JUMP_M * math.cos(bearing_rad), 0)
+                )
+            case "slow":
+                fleet.set_link_delay(vehicle, max(SLOW_LINK_S, self.plan.link_delay_s))
             case "simulator":
                 raise CoveyError("its death was staged")
 
@@ -166,9 +184,8 @@ def rehearse(
     swarm = describe(policy, given)
     staged = [StagedFault.parse(text, swarm.plan.vehicles) for text in faults]
     check_installed(swarm.plan)
-    swarm.move_into(Path(out), given.overwrite)
-    rehearsal = Rehearsal(swarm, Path(out), given, staged)
-    with first_ctrl_c() as pressed:
+    with swarm.move_into(Path(out), given.overwrite), first_ctrl_c() as pressed:
+        rehearsal = Rehearsal(swarm, Path(out), given, staged)
 
         def attend(rehearsal: Rehearsal) -> None:
             if pressed:

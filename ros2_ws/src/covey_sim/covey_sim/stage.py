@@ -7,6 +7,7 @@ import numpy as np
 
 from covey.tasks.base import Scene
 from covey.tasks.registry import make_task
+from covey_flight.onboard.messages import Command
 from covey_flight.plan import FlightPlan
 from covey_sim.worlds.world import World, scene_in_metres
 
@@ -41,6 +42,24 @@ def world_of(plan: FlightPlan) -> World:
     )
 
 
+def battery_parameters(plan: FlightPlan) -> dict[str, float]:
+    """They make either autopilot's simulated battery empty in the flight's endurance."""
+    return {"SIM_BAT_DRAIN": plan.endurance_s, "SIM_BAT_MIN_PCT": 0.0}
+
+
+class BatteryChanges:
+    """In simulation each episode has a fresh battery: the order that ends one for the next brings it."""
+
+    def __init__(self) -> None:
+        self._on_task = False
+
+    def due(self, command: Command) -> bool:
+        due = self._on_task and command is Command.GO
+        if command is not Command.HOLD:
+            self._on_task = command is Command.TASK
+        return due
+
+
 def embedded_fleet(plan: FlightPlan, folder: Path, wind_m_s: float, window: bool) -> "Fleet":
     """Close its `physics` when done. The wind's direction comes from the seed."""
     from covey_sim.autopilot.fleet import Fleet
@@ -52,7 +71,14 @@ def embedded_fleet(plan: FlightPlan, folder: Path, wind_m_s: float, window: bool
     physics = (
         GazeboPhysics(pads, world, folder, window) if plan.physics == "gazebo" else EmbeddedPhysics(pads)
     )
-    fleet = Fleet(physics, world.origin, seed=plan.seed, parameters={"NAV_DLL_ACT": 0})
+    fleet = Fleet(
+        physics,
+        world.origin,
+        seed=plan.seed,
+        parameters={"NAV_DLL_ACT": 0, **battery_parameters(plan)},
+        position_error_m=plan.position_error_m,
+        link_delay_s=plan.link_delay_s,
+    )
     towards_rad = np.random.default_rng(plan.seed).uniform(0, 2 * np.pi)
     fleet.set_wind(wind_m_s * np.array([np.cos(towards_rad), np.sin(towards_rad), 0]), GUST_SHARE * wind_m_s)
     return fleet

@@ -1,6 +1,8 @@
 """The one description of a swarm, from which `fly`, `rehearse` and the launch file all start."""
 
+import math
 import secrets
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,18 +16,22 @@ from covey.files import read_bytes, write_atomic
 from covey.policy.format import MAX_POLICY_BYTES, find_policy
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
-from covey.reports.flight_log import claim_flight_folder
-from covey.sites.distances import SEPARATION_M
+from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M, SEPARATION_M
 from covey.sites.fit import lay_out
 from covey.tasks.draws import episode_keys
 from covey.tasks.registry import task_for_policy
 from covey_flight.endpoint import Endpoint
 from covey_flight.ground.mission.episodes import starts_enu_m
-from covey_flight.onboard.safety import Limits
+from covey_flight.ground.mission.forecast import forecast
+from covey_flight.ground.mission.ground_plan import unsafe_pads
+from covey_flight.onboard.safety.limits import FAR_M, Limits
 from covey_flight.plan import PLAN_FILE, POLICY_FILE, FlightPlan
+from covey_sim.folder import claim
+from covey_sim.notices import notices
 
 MAX_VEHICLES = {"rehearse": 254, "fly": 100}  # MAVLink's system ids; the ports of one DDS domain
 MAX_PX4_SPEED = 10
+IN_RANGE_SHARE = 0.8  # of a radio's range: a peer that falls silent further off has left it
 
 
 class Options(Model):
@@ -44,6 +50,9 @@ class Options(Model):
     rules: dict[str, Any] = Field(default_factory=dict)
     separation: float = Field(SEPARATION_M, ge=SEPARATION_M, le=100)
     wind: float = Field(0.0, ge=0, le=15)
+    endurance: float = Field(ENDURANCE_MINUTES, ge=0.5, le=600)
+    position_error: float | None = Field(None, ge=0, le=10)
+    link_delay: float = Field(0.0, ge=0, le=5000)
     gui: bool = False
     overwrite: bool = False
 
@@ -51,8 +60,11 @@ class Options(Model):
     def _fit_together(self) -> Self:
         if self.gui and self.physics != "gazebo":
             raise ValueError("--gui is Gazebo's window: it needs --physics gazebo")
-        if self.autopilot == "px4" and self.wind:
-            raise ValueError("--wind works only with the embedded autopilot")
+        connected = bool(getattr(self, "connect", ()))
+        if self.autopilot == "px4" and self.wind and not connected:
+            raise ValueError("--wind is simulated only with the embedded autopilot")
+        if (self.autopilot == "px4" or connected) and (self.link_delay or self.position_error is not None):
+            raise ValueError("--link-delay and --position-error are settings of the embedded autopilot")
         if self.autopilot == "px4" and (self.speed or 1) > MAX_PX4_SPEED:
             raise ValueError(f"PX4 does not wait for the vehicles, so --speed is at most {MAX_PX4_SPEED}")
         return self
@@ -72,10 +84,8 @@ class FlyOptions(Options):
             if self.remote or self.arm:
                 raise ValueError("--arm and --remote are for autopilots that --connect names")
             return self
-        if self.autopilot == "embedded" or self.physics == "gazebo" or self.wind or (self.speed or 1) != 1:
-            raise ValueError(
-                "--connect starts no simulator, so it takes no autopilot, physics, wind or speed"
-            )
+        if self.autopilot == "embedded" or self.physics == "gazebo" or (self.speed or 1) != 1:
+            raise ValueError("--connect starts no simulator, so it takes no autopilot, physics or speed")
         if self.vehicles not in (None, len(self.connect)):
             raise ValueError(
                 f"--vehicles is {self.vehicles}, but the endpoints of --connect number {len(self.connect)}"
@@ -91,12 +101,12 @@ class Swarm:
     policy: Policy
     policy_bytes: bytes
 
-    def move_into(self, out: Path, overwrite: bool) -> Path:
-        """Claim the flight's folder, and put the plan and the policy in it. Returns the plan's path."""
-        claim_flight_folder(out, overwrite=overwrite)
+    def move_into(self, out: Path, overwrite: bool) -> ExitStack:
+        """Claim the flight's folder, and put the plan and the policy in it. Close the result after the flight."""
+        lock = claim(out, overwrite)
         write_atomic(out / POLICY_FILE, self.policy_bytes)
         write_atomic(out / PLAN_FILE, self.plan.model_dump_json())
-        return out / PLAN_FILE
+        return lock
 
 
 def describe(policy_name: str | Path, options: Options) -> Swarm:
@@ -125,8 +135,17 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
     else:
         radio = Radio.from_options(options.radio, options.loss)
     radio.check_team(task.spec.vehicles)
-    # A real vehicle's share of a wider separation is for its position error, which counts at the fence too.
-    fence_buffer_m = (options.separation - SEPARATION_M) / 2 if live.connect else 0.0
+    error_m = ESTIMATE_ERROR_M if options.position_error is None else options.position_error
+    assert task.spec.flight and task.spec.motion
+    # A wider separation that is for a poor position counts at the fence too.
+    poor_position = bool(live.connect) or error_m > ESTIMATE_ERROR_M
+    limits = Limits(
+        separation_m=options.separation,
+        fence_buffer_m=(options.separation - SEPARATION_M) / 2 * poor_position,
+        far_m=min(IN_RANGE_SHARE * (radio.range_m or math.inf), FAR_M),
+        wind_m_s=options.wind,
+        task_top_m=task.spec.flight.to_metres(np.array(task.spec.motion.high))[2],
+    )
     plan = FlightPlan(
         mode=mode,
         autopilot="px4" if live.connect else options.autopilot or "embedded",
@@ -138,7 +157,10 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         spec=task.spec,
         layout=layout,
         radio=radio,
-        limits=Limits(separation_m=options.separation, fence_buffer_m=fence_buffer_m),
+        limits=limits,
+        endurance_s=60 * options.endurance,
+        position_error_m=error_m,
+        link_delay_s=options.link_delay / 1000,
         seed=options.seed,
         episode_keys=episode_keys(options.seed, np.arange(options.episodes)).tolist(),
         pads_enu_m=None,
@@ -154,6 +176,16 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
     )
     starts = starts_enu_m(task, plan.episode_keys[0], plan)
     pads = plan.spread(starts, None if live.connect else layout.pads)
+    found: dict[str, Any] = {"notices": notices(plan, policy.spec, task.scene(0), pads)}
     if plan.simulated:
-        plan = plan.model_copy(update={"pads_enu_m": tuple(map(tuple, pads.tolist()))})
-    return Swarm(plan, policy, content)
+        _check_pads(plan, pads, starts)
+        found["pads_enu_m"] = tuple(map(tuple, pads.tolist()))
+    return Swarm(plan.model_copy(update=found), policy, content)
+
+
+def _check_pads(plan: FlightPlan, pads: np.ndarray, starts_enu_m: np.ndarray) -> None:
+    """What the mission node would refuse of real vehicles is known of simulated ones beforehand."""
+    margins_m = np.full(plan.vehicles, plan.expected_margin_m)
+    refusal = unsafe_pads(np.pad(pads, ((0, 0), (0, 1))), margins_m, plan)
+    if refusal := refusal or forecast(plan, pads, starts_enu_m, 1.0, plan.expected_delay_s).refusal:
+        raise InputError(refusal)

@@ -2,7 +2,6 @@
 
 import math
 
-from covey.sites.geometry import Origin
 from covey_flight.onboard.messages import Vector
 
 
@@ -31,23 +30,3 @@ def to_body(vector_enu: Vector, orientation: tuple[float, float, float, float]) 
     (x, y, z, w), (east, north, up) = orientation, vector_enu
     tx, ty, tz = 2 * (north * z - up * y), 2 * (up * x - east * z), 2 * (east * y - north * x)
     return east + w * tx + ty * z - tz * y, north + w * ty + tz * x - tx * z, up + w * tz + tx * y - ty * x
-
-
-class LocalFrame:
-    """Where one autopilot's local frame lies in the world. Heights are above the vehicle's own pad."""
-
-    def __init__(self) -> None:
-        self._offset_enu_m = (math.nan, math.nan)
-        self._ground_down_m = 0.0
-
-    def align(self, origin: Origin, lat_deg: float, lon_deg: float, position_ned_m: Vector) -> None:
-        """Take a global and a local position of one instant. Repeated, it follows the estimator's resets."""
-        east, north = origin.to_enu(lat_deg, lon_deg)
-        self._offset_enu_m = (float(east) - position_ned_m[1], float(north) - position_ned_m[0])
-
-    def on_ground_at(self, position_ned_m: Vector) -> None:
-        self._ground_down_m = position_ned_m[2]
-
-    def to_world(self, position_ned_m: Vector) -> Vector:
-        north, east, down = position_ned_m
-        return east + self._offset_enu_m[0], north + self._offset_enu_m[1], self._ground_down_m - down

@@ -1,6 +1,7 @@
 """The velocity that a vehicle wants, before the safety filter has had its say."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from covey_flight.onboard.messages import Vector
@@ -8,6 +9,8 @@ from covey_flight.onboard.messages import Vector
 HOLD_GAIN_PER_S = 0.9
 LAG_S = (0.45, 0.45, 0.2)  # how far a PX4 quadrotor's velocity trails its setpoint: east, north, up
 SHORTEST_HORIZON_S = 0.7  # aiming closer than this takes violent commands
+PREDICTION_STEP_S = 0.1
+PREDICTION_LAG_S = (0.6, 0.6, 0.2)  # `LAG_S`, and the time that a tilt takes
 CRUISE_M_S, CLIMB_M_S, SINK_M_S = 3.0, 2.5, 1.4
 
 
@@ -49,3 +52,23 @@ def stopping_point(position_enu_m: Vector, velocity_enu_m_s: Vector) -> Vector:
         for here, speed, lag_s in zip(position_enu_m, velocity_enu_m_s, LAG_S, strict=True)
     )
     return east, north, up
+
+
+def predicted(
+    position_enu_m: Vector,
+    velocity_enu_m_s: Vector,
+    commands: Sequence[tuple[float, Vector]],
+    now_s: float,
+    lead_s: float,
+) -> tuple[Vector, Vector]:
+    """The state once the commands sent in the last `lead_s` have acted. `commands` have their times."""
+    steps = max(round(lead_s / PREDICTION_STEP_S), 1)
+    step_s, position, velocity = lead_s / steps, list(position_enu_m), list(velocity_enu_m_s)
+    for step in range(steps):
+        by_s = now_s - lead_s + (step + 0.5) * step_s
+        command = next((each for sent_s, each in reversed(commands) if sent_s <= by_s), velocity_enu_m_s)
+        for axis, lag_s in enumerate(PREDICTION_LAG_S):
+            change = (command[axis] - velocity[axis]) * (1 - math.exp(-step_s / lag_s))
+            position[axis] += (velocity[axis] + change / 2) * step_s
+            velocity[axis] += change
+    return (position[0], position[1], position[2]), (velocity[0], velocity[1], velocity[2])

@@ -1,56 +1,84 @@
 """Turns a place to go into setpoints: through the safety filter, and into the autopilot's own frame."""
 
 import math
+from collections import deque
+from collections.abc import Callable
 
 from covey.sites.geometry import Origin
-from covey_flight.onboard.frames import LocalFrame, swap_ned_enu
+from covey_flight.onboard import guidance
+from covey_flight.onboard.estimate import Estimate
+from covey_flight.onboard.frames import swap_ned_enu
 from covey_flight.onboard.link import Link
 from covey_flight.onboard.messages import REASONS, Vector
-from covey_flight.onboard.safety import SafetyFilter
+from covey_flight.onboard.safety import Posture, SafetyFilter
+from covey_flight.onboard.timing import Timing
 from covey_flight.plan import TICK_S
 
 STILL = (0.0, 0.0, 0.0)
 UNKNOWN = (math.nan, math.nan, math.nan)
 FRESH_FOR_S = 0.35
-ALIGN_EVERY_S = 0.45
+PAD_MOVED_M = 0.3  # the pad that peers are told of changes only by this much, so that they all agree on it
+JUMP_FADES_M_S = 0.5
 _REASON_BITS = {reason: 1 << bit for bit, reason in enumerate(REASONS)}
 
 
 class Helm:
-    def __init__(self, link: Link, guard: SafetyFilter, origin: Origin | None) -> None:
-        self._link, self.guard, self.origin = link, guard, origin
-        self._frame = LocalFrame()
-        self._aligned_s = -math.inf
+    """Its position and velocity are where the vehicle will be when a command sent now reaches it."""
+
+    def __init__(
+        self, link: Link, guard: SafetyFilter, origin: Origin | None, note: Callable[[str, str], None]
+    ) -> None:
+        self._link, self.guard = link, guard
+        self.estimate, self.timing = Estimate(link, origin, note), Timing(link)
         self._yaw_ned_rad = 0.0
         self._sent_s = self._sent_autopilot_s = -math.inf
         self._command_enu_m_s: Vector | None = None
+        self._commands: deque[tuple[float, Vector]] = deque(maxlen=60)
+        self._ground_m = math.nan  # under its pad, above the sea
+        self._height_m, self._local_down_m = math.nan, math.nan
+        self._faded_m = 0.0
         self.fresh = False  # whether the autopilot has just said where it is
-        self.lat_lon_deg = (math.nan, math.nan)
+        self.pad_m = UNKNOWN  # east, north and height above the sea
         self.position_enu_m, self.velocity_enu_m_s = UNKNOWN, STILL
         self.reasons = 0
 
-    def locate(self, parked: bool) -> None:
-        """Take in the tick's telemetry. A `parked` vehicle's height and heading are those of its pad."""
-        link = self._link
+    def locate(self, parked: bool, datum_m: float | None) -> None:
+        """Take in the tick's telemetry. Heights count from `datum_m` above the sea, or else from its pad."""
+        link, estimate = self._link, self.estimate
         self._command_enu_m_s, self.reasons = None, 0
+        self.timing.tick()
         self.fresh = link.age_s("LOCAL_POSITION_NED") <= FRESH_FOR_S and link.position_valid
         if not self.fresh:
             return
-        position_ned_m, velocity_ned_m_s = link.position_ned_m, link.velocity_ned_m_s
+        estimate.update(parked)
+        east, north, altitude_m = estimate.position_m
         if parked:
-            self._frame.on_ground_at(position_ned_m)
+            self._ground_m = altitude_m
             self._yaw_ned_rad = link.latest["ATTITUDE"].yaw if "ATTITUDE" in link.latest else 0.0
-        if link.now_s - self._aligned_s >= ALIGN_EVERY_S and not link.age_s("GLOBAL_POSITION_INT"):
-            self._aligned_s = link.now_s
-            fix = link.latest["GLOBAL_POSITION_INT"]
-            self.lat_lon_deg = (fix.lat / 1e7, fix.lon / 1e7)
-            if self.origin:
-                later_s = fix.time_boot_ms / 1000 - link.autopilot_time_s
-                self._frame.align(
-                    self.origin, *self.lat_lon_deg, _ahead(position_ned_m, velocity_ned_m_s, later_s)
-                )
-        self.position_enu_m = self._frame.to_world(position_ned_m)
-        self.velocity_enu_m_s = swap_ned_enu(velocity_ned_m_s)
+            if not math.dist(self.pad_m, estimate.position_m) < PAD_MOVED_M:
+                self.pad_m = estimate.position_m
+        datum_m = self._ground_m if datum_m is None else datum_m
+        self.guard.ground_m = self._ground_m - datum_m
+        self._height_m, self._local_down_m = altitude_m - self._ground_m, link.position_ned_m[2]
+        self.position_enu_m = UNKNOWN if math.isnan(datum_m) else (east, north, altitude_m - datum_m)
+        self.velocity_enu_m_s = estimate.velocity_enu_m_s
+        if self.timing.delay_s and not link.on_ground:
+            self.position_enu_m, self.velocity_enu_m_s = guidance.predicted(
+                self.position_enu_m, self.velocity_enu_m_s, self._commands, link.now_s, self.timing.lead_s
+            )
+
+    def set_margins(self, accuracy_m: float, will_fly: bool, coming_down: bool) -> None:
+        """For the wind, the link's delay, a poor accuracy and any jump of the estimate.
+
+        A jump's share fades on the way down: the vehicle must land somewhere, and its pad is kept for it.
+        """
+        guard, delay_s = self.guard, self.timing.delay_s
+        east_m, north_m, up_m = self.estimate.jump_enu_m.tolist()
+        jump_m = math.hypot(east_m, north_m, up_m)
+        self._faded_m = min(self._faded_m + JUMP_FADES_M_S * TICK_S * coming_down, jump_m)
+        guard.margin_m = accuracy_m + will_fly * guard.limits.wander_m(delay_s) + jump_m - self._faded_m
+        guard.height_margin_m = 1.5 * accuracy_m + max(up_m, 0.0)
+        guard.max_speed_m_s = guard.limits.speed_m_s(delay_s)
 
     @property
     def located(self) -> bool:
@@ -58,10 +86,10 @@ class Helm:
 
     @property
     def height_m(self) -> float:
-        """Above its pad, even without a position. NaN if that too is unknown."""
+        """Above its pad, as last reported, even without a position. NaN if that too is unknown."""
         link = self._link
         known = link.height_valid and link.age_s("LOCAL_POSITION_NED") <= FRESH_FOR_S
-        return self._frame.to_world(link.position_ned_m)[2] if known else math.nan
+        return self._height_m + self._local_down_m - link.position_ned_m[2] if known else math.nan
 
     @property
     def silent_for_s(self) -> float:
@@ -84,23 +112,29 @@ class Helm:
             self.reasons = sum(_REASON_BITS.get(reason, 0) for reason in safe.reasons)
             self.send(safe.velocity_enu_m_s)
 
-    def send(self, velocity_enu_m_s: Vector) -> None:
-        """The position goes with the velocity, so that the vehicle stops by itself if this is the last."""
-        if self.fresh:
-            link, velocity_ned_m_s = self._link, swap_ned_enu(velocity_enu_m_s)
-            midway_ned_m = _ahead(link.position_ned_m, link.velocity_ned_m_s, TICK_S / 2)
-            link.send_setpoint(midway_ned_m, velocity_ned_m_s, self._yaw_ned_rad)
-            self._sent_s, self._sent_autopilot_s = link.now_s, link.autopilot_time_s
+    def hindered_by(self, reason: str) -> bool:
+        return bool(self.reasons & _REASON_BITS[reason])
 
-    def state(self) -> tuple[float, ...]:
+    def send(self, velocity_enu_m_s: Vector) -> None:
+        """The position goes with the velocity, so that the vehicle stops by itself if this is the last.
+
+        Over a slow link it is left out where the autopilot's own time-out does that job: after a reset, the
+        vehicle would dash for the positions that are still on their way.
+        """
+        if self.fresh:
+            link = self._link
+            (x, y, z), (vx, vy, vz) = link.position_ned_m, link.velocity_ned_m_s
+            ahead_s = TICK_S / 2 + self.timing.lead_s * bool(self.timing.delay_s)
+            midway_ned_m = x + vx * ahead_s, y + vy * ahead_s, z + vz * ahead_s
+            if self.timing.delay_s and link.parameters.get("COM_OF_LOSS_T", 1.0) <= self.guard.limits.coast_s:
+                midway_ned_m = UNKNOWN
+            link.send_setpoint(midway_ned_m, swap_ned_enu(velocity_enu_m_s), self._yaw_ned_rad)
+            self._sent_s, self._sent_autopilot_s = link.now_s, link.autopilot_time_s
+            self._commands.append((link.now_s, velocity_enu_m_s))
+
+    def state(self, posture: Posture) -> tuple[float, ...]:
         """The part of a beacon that peers' filters read."""
         command = self._command_enu_m_s
         position_enu_m = self.position_enu_m if self.fresh else UNKNOWN
-        return self.guard.beacon(
-            position_enu_m, self.velocity_enu_m_s, command or STILL, steered=command is not None
-        )
-
-
-def _ahead(position_m: Vector, velocity_m_s: Vector, time_s: float) -> Vector:
-    (x, y, z), (vx, vy, vz) = position_m, velocity_m_s
-    return x + vx * time_s, y + vy * time_s, z + vz * time_s
+        steered = command is not None
+        return self.guard.beacon(position_enu_m, self.velocity_enu_m_s, command or STILL, steered, posture)

@@ -18,7 +18,7 @@ class Phase(IntEnum):
     ARMING = 3
     CLIMBING = 4
     FLYING = 5
-    LANDING = 6
+    LANDING = 6  # or on its way home to land
     FAILSAFE = 7  # the autopilot is bringing it down by itself
     PILOTED = 8  # someone else has it, for good
     LANDED = 9
@@ -30,21 +30,25 @@ class Command(IntEnum):
     GO = 1  # take off if need be, and fly to the goal
     TASK = 2  # follow the policy
     HOLD = 3
-    LAND = 4
+    LAND = 4  # where it is
     END = 5  # the flight is over
+    HOME = 6  # fly to its pad, and land there
 
 
 class Beacon:
     """The columns of a beacon. It stays an array: each vehicle hears every other ten times a second."""
 
     VEHICLE, TIME_S, PHASE, REASONS, LAT_DEG, LON_DEG = range(6)
-    STATE = slice(6, None)  # the safety filter's part
+    STATE = slice(6, -6)  # the safety filter's part
     POSITION = slice(6, 9)
     VELOCITY = slice(9, 12)
+    MARGIN_M = -8
+    PAD = slice(-6, -3)  # east, north, and height above the sea
+    DELAY_S, BATTERY, SPARE_S = range(-3, 0)  # the last is how long until it must turn for home
 
     @staticmethod
     def size(vehicles: int) -> int:
-        return Beacon.STATE.start + beacon_size(vehicles)
+        return Beacon.STATE.start + beacon_size(vehicles) - Beacon.STATE.stop
 
 
 # Bit k of a beacon's REASONS: the safety filter changed the command for this reason.
@@ -58,6 +62,7 @@ REASONS = (
     "sidestep",
     "cornered",
     "invalid",
+    "layer",
 )
 
 
@@ -66,7 +71,7 @@ class Order(NamedTuple):
     command: Command
     origin_deg: tuple[float, float]  # latitude and longitude of the world's origin; NaN until it is known
     goals_enu_m: np.ndarray  # [vehicles, 3]
-    given_up: np.ndarray  # the last beacon of each vehicle that is out, and comes down where it is
+    given_up: np.ndarray  # the last beacon of each vehicle that is out because it fell silent
 
     def pack(self) -> np.ndarray:
         head = [self.time_s, self.command, *self.origin_deg]
@@ -82,6 +87,12 @@ class Order(NamedTuple):
         if not all(0 <= vehicle < spec.vehicles for vehicle in given_up[:, Beacon.VEHICLE]):
             raise ValueError("it gives up a vehicle that is not in the swarm")
         return cls(float(data[0]), Command(int(data[1])), (data[2], data[3]), goals, given_up)
+
+
+class Relay(NamedTuple):
+    """The beacons that the ground has just heard, for vehicles that cannot hear each other."""
+
+    beacons: np.ndarray
 
 
 class Observation(NamedTuple):

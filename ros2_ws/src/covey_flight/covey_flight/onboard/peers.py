@@ -16,10 +16,11 @@ class Peers:
 
     def __init__(self, me: int, vehicles: int, radio: Radio, safety: SafetyFilter) -> None:
         self._me, self._radio, self._safety = me, radio, safety
-        self._ideal = radio.perfect and not radio.delay_ms + radio.jitter_ms
+        self._ideal = radio.instant
         self._flying_at_s = np.full(vehicles, -np.inf)
         self._delayed = np.empty((0, Beacon.size(vehicles)))
         self._due_s = np.empty(0)
+        self.pads_m = np.full((vehicles, 3), np.nan)  # east, north and height above the sea
 
     def hear(self, now_s: float, beacons: np.ndarray, position_enu_m: Vector, key: int, step: int) -> None:
         """`beacons` are those that have come since the last tick, oldest first."""
@@ -33,8 +34,18 @@ class Peers:
             arrived = due_s <= now_s + 1e-6
             waiting = ~arrived & np.isfinite(due_s)
             self._delayed, self._due_s, beacons = beacons[waiting], due_s[waiting], beacons[arrived]
-            senders, sent_s = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.TIME_S]
+        self.take(now_s, beacons)
+
+    def take(self, now_s: float, beacons: np.ndarray) -> None:
+        """Beacons that have got through, from the peers themselves or by way of the ground."""
+        senders, sent_s = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.TIME_S]
         self._safety.hear(now_s, senders, beacons[:, Beacon.STATE], np.maximum(now_s - sent_s, 0))
+        self.pads_m[senders] = beacons[:, Beacon.PAD]
+        adrift = (beacons[:, Beacon.PHASE] == Phase.FAILSAFE.value) & np.isnan(
+            beacons[:, Beacon.POSITION.start]
+        )
+        for row in adrift.nonzero()[0].tolist():
+            self._safety.hear_adrift(senders.item(row), sent_s.item(row))
 
     def live(self, now_s: float) -> set[int]:
         """Those that a CommNet round waits for. A beacon that the radio model drops still counts here."""

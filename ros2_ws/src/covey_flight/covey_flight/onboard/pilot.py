@@ -3,22 +3,28 @@
 import math
 from collections.abc import Callable, Generator
 
+from covey.sites.distances import HOME_WITHIN_M
 from covey_flight.onboard import guidance
+from covey_flight.onboard.battery import Battery
 from covey_flight.onboard.guidance import Leg
 from covey_flight.onboard.helm import STILL, Helm
+from covey_flight.onboard.homing import Homing
+from covey_flight.onboard.landing import Landing
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
 from covey_flight.onboard.messages import Command, Order, Phase, Vector
 from covey_flight.onboard.preflight import Preflight, Refused
+from covey_flight.onboard.safety import Posture
 from covey_flight.onboard.setup import Steps, until
 from covey_flight.plan import TICK_S, FlightPlan
 
-LOW_BATTERY = 0.2
+LAST_BATTERY = 0.08  # with less it lands where it is, before the autopilot's failsafe does
 HOLD_WITHOUT_MISSION_S = 1.5
-LAND_WITHOUT_MISSION_S = 5.0
+HOME_WITHOUT_MISSION_S = 5.0
 CLIMB_TIMEOUT_S = 60.0
-HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
-AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
-SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
+TIMING_S = 5.0
+# Of the delay from a position to the command that answers it: to take off, to stay on task, to fly at all.
+TAKE_OFF_DELAY_S, TASK_DELAY_S, FLYING_DELAY_S = 1.3, 1.6, 2.5
+LARGEST_JUMP_M = 15.0  # beyond it, margins would leave no room for the task
 ADRIFT_SLOW_BELOW_M = 4.0  # without GNSS its height is less sure too
 AUTOPILOT_LANDS = "Covey sends no more setpoints, and the autopilot lands it where it is"
 POSITION_LOST = ["position_lost", "the position estimate was lost", "the autopilot brings it down, adrift"]
@@ -44,18 +50,47 @@ class Pilot:
         self._goal_enu_m: Vector | None = None
         self._hold_enu_m: Vector | None = None
         self._held_since_s = 0.0
-        self._must_land = False
+        self.battery, self._homing, self._landing = Battery(plan), Homing(link, helm), Landing(link, helm)
+        self.spare_s = math.nan  # until it must turn for home
+        self._must_land = self._must_go_home = self._given_up = False
         self._script = self._fly()
 
     def tick(self) -> None:
+        link, helm, accuracy = self._link, self._helm, self.preflight.accuracy
+        aloft = Phase.CLIMBING <= self.phase <= Phase.LANDING
+        self.battery.update(link.now_s, link.battery, aloft, real="HIL_STATE_QUATERNION" not in link.latest)
+        if helm.located:
+            helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED, self.phase >= Phase.LANDING)
+            self.spare_s = self.battery.usable_s - self._homing.seconds
+        helm.guard.fallback.in_contact = (
+            self._mission_silent_s <= HOLD_WITHOUT_MISSION_S and not self._given_up
+        )
         next(self._script, None)
+
+    @property
+    def posture(self) -> Posture:
+        if self.phase is Phase.PILOTED:
+            return Posture.PILOTED
+        if self.phase >= Phase.FAILSAFE:
+            return Posture.SETTLED
+        return Posture.DESCENDING if self._landing.begun else Posture.FREE
 
     def obey(self, now_s: float, order: Order) -> None:
         self.command, self.mission_heard_s = order.command, now_s
         east, north, up = order.goals_enu_m[self._me].tolist()
         if order.command is Command.GO and math.isfinite(east + north + up):
             self._goal_enu_m, self.leg = (east, north, up), None
-        self._must_land |= order.command >= Command.LAND
+        self._must_go_home |= order.command is Command.HOME
+        # The ground may end a flight while a vehicle that it cannot hear is on its way home.
+        self._must_land |= order.command is Command.LAND or (order.command is Command.END and not self._done)
+
+    def hear_given_up(self, vehicles: list[int]) -> None:
+        """The ground has lost these. Only one that it still hears can leave the climbing to them."""
+        self._given_up |= self._me in vehicles
+        if self._given_up:
+            self.go_home("ground_link_lost", "the ground cannot hear it")
+        else:
+            self._helm.guard.fallback.given_up[vehicles] = True
 
     def follow(self, leg: Leg) -> None:
         """Take the policy's next leg, and act on it now rather than at the next tick."""
@@ -69,6 +104,18 @@ class Pilot:
             self._report(kind, text, "it lands where it is")
         self._must_land = True
 
+    def go_home(self, kind: str, text: str) -> None:
+        if not self._done:
+            self._report(
+                kind, text, "it flies home" if self.phase >= Phase.CLIMBING else "it stays on the ground"
+            )
+        self._must_go_home = True
+
+    @property
+    def _done(self) -> bool:
+        """With the task, for good."""
+        return self._must_land or self._must_go_home
+
     def refuse(self, kind: str, text: str) -> None:
         """Stay on the ground, for a reason found before the first tick."""
         self._report(kind, text, "it stays on the ground")
@@ -78,7 +125,7 @@ class Pilot:
     @property
     def idle(self) -> bool:
         """Whether nothing is left that Covey could do for this vehicle."""
-        cut_off = self._link.now_s - self._link.last_heard_s > LAND_WITHOUT_MISSION_S
+        cut_off = self._link.now_s - self._link.last_heard_s > HOME_WITHOUT_MISSION_S
         return self.finished or (self.phase in (Phase.FAILSAFE, Phase.PILOTED) and cut_off)
 
     def _fly(self) -> Generator:
@@ -131,7 +178,7 @@ class Pilot:
                 yield
                 if link.system and link.armed and not preflight.asked_to_arm:
                     raise Released(Phase.PILOTED, "pilot", "someone else armed it", "Covey leaves it to them")
-                if self._must_land:
+                if self._done:
                     return False
         except Refused as refusal:
             kind, text = refusal.args
@@ -144,11 +191,24 @@ class Pilot:
         yield from self.preflight.connect()
         self.phase = Phase.PREPARING
         yield from self.preflight.prepare()
+        yield from self._check_delay()
         self.phase = Phase.READY
         while not (self._plan.may_arm and self._cleared_for_take_off()):
             yield
         self.phase = Phase.ARMING
+        yield from self._check_delay()
         yield from self.preflight.arm()
+
+    def _check_delay(self) -> Generator:
+        link, timing = self._link, self._helm.timing
+        if not (yield from until(link, lambda: timing.measured, TIMING_S)):
+            raise Refused("slow_link", "the autopilot does not answer TIMESYNC, so its link cannot be timed")
+        if not (yield from until(link, lambda: timing.delay_s <= TAKE_OFF_DELAY_S, TIMING_S)):
+            raise Refused("slow_link", f"{self._delay_words}, and Covey flies up to {TAKE_OFF_DELAY_S:g} s")
+
+    @property
+    def _delay_words(self) -> str:
+        return f"its MAVLink link takes {self._helm.timing.delay_s:.1f} s there and back"
 
     def _cleared_for_take_off(self) -> bool:
         ordered = (
@@ -163,18 +223,28 @@ class Pilot:
         assert self._goal_enu_m
         self.phase = Phase.CLIMBING
         above_pad_enu_m = (*helm.position_enu_m[:2], self._goal_enu_m[2])
-        deadline_s = link.now_s + CLIMB_TIMEOUT_S
-        while not self._must_land and (link.on_ground or helm.position_enu_m[2] < above_pad_enu_m[2] - 1):
+        deadline_s = link.now_s + CLIMB_TIMEOUT_S + above_pad_enu_m[2] / guidance.CLIMB_M_S
+        while not self._done and (link.on_ground or helm.position_enu_m[2] < above_pad_enu_m[2] - 1):
             if link.now_s > deadline_s:
-                self.land("no_take_off", f"it did not reach its height in {CLIMB_TIMEOUT_S:g} s")
+                self.land("no_take_off", "it did not reach its height")
             helm.steer(guidance.toward(above_pad_enu_m, helm.position_enu_m))
             yield
-        while not self._must_land:
+        while not self._done:
             self.phase = Phase.FLYING
             self._cruise()
             yield
         self.phase = Phase.LANDING
-        yield from self._descend()
+        spot = None
+        if not link.on_ground and (yield from self._homing.fly(lambda: self._must_land)):
+            spot = self._homing.spot
+            if (beside_m := abs(spot - self._homing.pad)) > 0:
+                outcome = "it lands on the nearest free spot" * (beside_m > HOME_WITHIN_M)
+                self._report(
+                    "pad_taken", f"its pad is not clear, so it lands {beside_m:.1f} m from it", outcome
+                )
+        elif not link.on_ground:
+            self.land("stranded", "its way home is blocked")
+        yield from self._landing.fly(spot)
 
     def _cruise(self) -> None:
         helm, now_s = self._helm, self._link.now_s
@@ -195,33 +265,6 @@ class Pilot:
         elif self._goal_enu_m:
             helm.steer(guidance.toward(self._goal_enu_m, helm.position_enu_m), self._goal_enu_m)
 
-    def _descend(self) -> Generator:
-        link, helm = self._link, self._helm
-        spot_enu_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)
-        # Ground that is higher than the pad must not keep it in OFFBOARD for ever.
-        deadline_s = link.now_s + 10 + 2 * helm.position_enu_m[2] / guidance.SINK_M_S
-        moved_s = link.now_s
-        while link.mode == OFFBOARD:
-            height_m = helm.position_enu_m[2]
-            low = height_m < HAND_OVER_HEIGHT_M or link.on_ground
-            east, north, _ = STILL if low else guidance.toward(spot_enu_m, helm.position_enu_m)
-            sink_m_s = guidance.SINK_M_S if height_m > SLOW_BELOW_M else SLOW_SINK_M_S
-            helm.steer((east, north, -sink_m_s), landing=True)
-            if not low or abs(helm.velocity_enu_m_s[2]) > AT_REST_M_S:
-                moved_s = link.now_s
-            # PX4 starts its landing from the acceleration that it measures at that instant. Given the jolt
-            # of touching down, it climbs at full thrust for many seconds.
-            down = link.now_s - moved_s > AT_REST_FOR_S or link.now_s > deadline_s
-            # Only straight after a heartbeat do we know that no pilot has taken over.
-            if down and not link.age_s("HEARTBEAT"):
-                link.ask_mode(AUTO_LAND)
-            yield
-        while True:
-            yield from until(link, lambda: link.on_ground, math.inf)
-            yield from until(link, lambda: False, 4)  # PX4 disarms after 2 s, unless it was told not to
-            if link.on_ground:
-                link.ask_arming(False)
-
     @property
     def _mission_silent_s(self) -> float:
         return self._link.now_s - self.mission_heard_s
@@ -232,7 +275,7 @@ class Pilot:
         limit_s = 0.85 * self.preflight.failsafe_after_s
         if link.now_s - link.last_heard_s > limit_s:
             raise Released(Phase.FAILSAFE, "link_lost", "the MAVLink link went silent", AUTOPILOT_LANDS)
-        if self.phase is Phase.LANDING and link.mode == AUTO_LAND and (link.position_valid or link.on_ground):
+        if self._landing.begun and link.mode == AUTO_LAND and (link.position_valid or link.on_ground):
             return
         if not link.position_valid or link.age_s("LOCAL_POSITION_NED") > limit_s:
             raise Released(Phase.FAILSAFE, *POSITION_LOST)
@@ -245,9 +288,23 @@ class Pilot:
             raise Released(Phase.FAILSAFE, "process_stalled", text, AUTOPILOT_LANDS)
         if link.mode != OFFBOARD:
             raise Released(Phase.FAILSAFE, "failsafe", "the autopilot entered a failsafe", AUTOPILOT_LANDS)
+        self._watch_limits()
+
+    def _watch_limits(self) -> None:
+        """The faults after which Covey still flies it."""
+        battery, delay_s = self.battery, self._helm.timing.delay_s
         if trouble := self.preflight.accuracy.trouble():
             self.land(*trouble)
-        if link.battery < LOW_BATTERY:
-            self.land("low_battery", f"the battery is at {link.battery:.0%}")
-        if self._mission_silent_s > LAND_WITHOUT_MISSION_S:
-            self.land("mission_lost", f"nothing from the mission node for {LAND_WITHOUT_MISSION_S:g} s")
+        if self._landing.begun:
+            return
+        if delay_s > TASK_DELAY_S:
+            (self.land if delay_s > FLYING_DELAY_S else self.go_home)("slow_link", self._delay_words)
+        if self.spare_s < 0:
+            text = f"the battery is at {battery.share:.0%}"
+            if battery.lasts_s(LAST_BATTERY) < self._helm.height_m / guidance.SINK_M_S:
+                self.land("low_battery", f"{text}, too little to get home")
+            self.go_home("low_battery", text)
+        if (jump_m := math.hypot(*self._helm.estimate.jump_enu_m)) > LARGEST_JUMP_M:
+            self.go_home("position_jump", f"its position has jumped by {jump_m:.0f} m")
+        if self._mission_silent_s > HOME_WITHOUT_MISSION_S:
+            self.go_home("mission_lost", f"nothing from the mission node for {HOME_WITHOUT_MISSION_S:g} s")

@@ -6,12 +6,23 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from covey.policy.runner import Runner
+from covey_flight.ground_link import RELIABLE_TRIES, GroundLink
 from covey_flight.onboard.agent import Agent
 from covey_flight.onboard.guidance import Leg
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.inbox import Inbox
 from covey_flight.onboard.link import Link
-from covey_flight.onboard.messages import Beacon, Command, Decision, Fault, Hidden, Observation, Order, Phase
+from covey_flight.onboard.messages import (
+    Beacon,
+    Command,
+    Decision,
+    Fault,
+    Hidden,
+    Observation,
+    Order,
+    Phase,
+    Relay,
+)
 from covey_flight.onboard.peers import Peers
 from covey_flight.onboard.pilot import Pilot
 from covey_flight.onboard.safety import Airspace, SafetyFilter
@@ -39,10 +50,12 @@ class Vehicle:
         pads = np.array(plan.pads_enu_m) if plan.pads_enu_m else np.full((plan.vehicles, 2), np.nan)
         guard = SafetyFilter(airspace, me=me, pads=pads)
         self.link = Link(log)
-        self.helm = Helm(self.link, guard, plan.layout.origin if plan.origin_known else None)
+        self.helm = Helm(self.link, guard, plan.layout.origin if plan.origin_known else None, self._report)
         self.pilot = Pilot(me, plan, self.link, self.helm, self._report)
         self.agent = Agent(policy)
         self._peers = Peers(me, plan.vehicles, plan.radio, guard)
+        self._ground = GroundLink(plan)
+        self._pads_m = np.empty(0)  # as the filter was last told
         self._inbox = Inbox(me, plan.vehicles, policy.width, plan.radio, plan.episode_keys)
         self._outgoing: list[Hidden | Decision | Fault] = []
         self._heartbeat_s = -math.inf
@@ -64,38 +77,50 @@ class Vehicle:
         if now_s - self._heartbeat_s > 0.95:
             self._heartbeat_s = now_s
             link.send_heartbeat()
-        helm.locate(parked=pilot.phase <= Phase.ARMING)
+        helm.locate(pilot.phase <= Phase.ARMING, self._datum_m)
         self._peers.hear(now_s, beacons, helm.position_enu_m, *self._radio_clock(now_s))
+        self._share_pads()
         if self._delayed and now_s >= self._delayed[0]:
             pilot.leg, self._delayed = self._delayed[1], None
         pilot.tick()
         if self._early:
             self.sense(self._early)
         self._run_rounds()
-        return (self.me, now_s, pilot.phase, helm.reasons, *helm.lat_lon_deg, *helm.state())
+        head = (self.me, now_s, pilot.phase, helm.reasons, *helm.estimate.lat_lon_deg)
+        tail = (*helm.pad_m, helm.timing.delay_s, pilot.battery.share, pilot.spare_s)
+        return (*head, *helm.state(pilot.posture), *tail)
 
     def obey(self, order: Order) -> None:
-        last = self.agent.observation
+        last, estimate = self.agent.observation, self.helm.estimate
         if order.command is Command.GO and last and order.time_s <= last.time_s:
             return  # overtaken by the episode's first observation
-        if self.helm.origin is None and math.isfinite(sum(order.origin_deg)):
+        if order.command is not Command.END and not self._hears_ground():
+            return
+        if estimate.origin is None and math.isfinite(sum(order.origin_deg)):
             place = dict(zip(("lat_deg", "lon_deg"), map(float, order.origin_deg), strict=True))
-            self.helm.origin = self._plan.layout.origin.model_copy(update=place)
-        for beacon in order.given_up:
-            if beacon[Beacon.VEHICLE] == self.me:
-                self.pilot.land()
-            else:
-                self.helm.guard.park(int(beacon[Beacon.VEHICLE]), beacon[Beacon.STATE])
+            estimate.origin = self._plan.layout.origin.model_copy(update=place)
+        if len(order.given_up):
+            self._peers.take(self.link.now_s, order.given_up)
+            self.pilot.hear_given_up(order.given_up[:, Beacon.VEHICLE].astype(int).tolist())
         self.pilot.obey(self.link.now_s, order)
+
+    def hear_relay(self, relay: Relay) -> None:
+        if self._hears_ground():
+            self._peers.take(self.link.now_s, relay.beacons)
 
     def sense(self, observation: Observation) -> None:
         now_s, last = self.link.now_s, self.agent.observation
         self._early = observation if self._plan.simulated and observation.time_s > now_s + 1e-6 else None
         if self._early or (last and last[1:3] == observation[1:3]):
             return
-        if self.pilot.phase is not Phase.FLYING:  # it still answers, so that nobody waits for it
+        arrived = self._hears_ground(RELIABLE_TRIES)
+        if arrived:
+            self.pilot.mission_heard_s = now_s
+        if (
+            not arrived or self.pilot.phase is not Phase.FLYING
+        ):  # it still answers, so that nobody waits for it
             observation = observation._replace(active=False)
-        self.pilot.mission_heard_s = self._began_s = now_s
+        self._began_s = now_s
         self._began_enu_m = self.helm.position_enu_m
         self._live = self._peers.live(now_s)
         self.agent.begin(observation)
@@ -135,7 +160,7 @@ class Vehicle:
         action = self.agent.act()
         failed = not (0 <= action < plan.spec.actions if plan.spec.discrete else np.isfinite(action).all())
         if failed and observation.active:
-            self.pilot.land("policy_failed", "the policy returned NaN")
+            self.pilot.go_home("policy_failed", "the policy returned NaN")
         if failed or not observation.active:
             action, waypoint_enu_m = np.full(action.shape, np.nan), np.array(self._began_enu_m)
         else:
@@ -154,6 +179,23 @@ class Vehicle:
         heard = tuple(sorted(inbox.heard))
         self._outgoing.append(Decision(self.me, *observation[1:3], inbox.used, np.atleast_1d(action), heard))
 
+    @property
+    def _datum_m(self) -> float | None:
+        """The highest pad's height above the sea, NaN until all are known. A simulated site is level."""
+        return None if self._plan.simulated else float(self._peers.pads_m[:, 2].max())
+
+    def _share_pads(self) -> None:
+        pads_m = self._peers.pads_m
+        pads_m[self.me] = self.helm.pad_m
+        if pads_m.tobytes() != self._pads_m.tobytes() and np.isfinite(pads_m).all():
+            self._pads_m, datum_m = pads_m.copy(), self._datum_m
+            heights_m = np.zeros(len(pads_m)) if datum_m is None else pads_m[:, 2] - datum_m
+            self.helm.guard.set_pads(np.column_stack([pads_m[:, :2], heights_m]))
+
+    def _hears_ground(self, tries: int = 1) -> bool:
+        ground, place = self._ground, (self.helm.position_enu_m, self._peers.pads_m)
+        return ground.perfect or bool(ground.carries(self.link.now_s, self.me, *place, True, tries)[0])
+
     def _radio_clock(self, now_s: float) -> tuple[int, int]:
         """The episode's key and step for the radio model. Steps count on while no task runs."""
         keys, last, step_s = self._plan.episode_keys, self.agent.observation, self._plan.scale.step_s
@@ -161,5 +203,5 @@ class Vehicle:
             return keys[0], _BEFORE_THE_TASK + int(now_s / step_s)
         return keys[last.episode % len(keys)], last.step + int((now_s - self._began_s) / step_s + 1e-6)
 
-    def _report(self, kind: str, text: str, outcome: str) -> None:
+    def _report(self, kind: str, text: str, outcome: str = "") -> None:
         self._outgoing.append(Fault(self.me, kind, text, outcome))

@@ -91,10 +91,14 @@ class Commander:
     def update(self) -> None:
         status, parameters = self.status, self.status.parameters
         if not status.armed:
-            status.battery_share = status.full_battery_share
             return
         floor = min(status.battery_share, parameters["SIM_BAT_MIN_PCT"] / 100)
-        status.battery_share = max(status.battery_share - TICK_S / max(parameters["SIM_BAT_DRAIN"], 1), floor)
+        power = max(status.thrust_axis_enu[2], 0.5) ** -1.5  # of a hover's: it tilts against the wind
+        drained = power * TICK_S / max(parameters["SIM_BAT_DRAIN"], 1)
+        status.battery_share = max(status.battery_share - drained, floor)
+        if not status.battery_share and status.touching:
+            self.disarm("an empty battery", force=True)
+            return
         self._notice_troubles()
         self._choose_mode()
         if not status.landed:

@@ -53,12 +53,17 @@ ROTORS_OFF = target_row(Setpoint(), math.nan)
 
 @kernel
 def _control(
-    state: np.ndarray, targets: np.ndarray, gains: np.ndarray, memory: np.ndarray, commands: np.ndarray
+    state: np.ndarray,
+    error: np.ndarray,
+    targets: np.ndarray,
+    gains: np.ndarray,
+    memory: np.ndarray,
+    commands: np.ndarray,
 ) -> None:
     speed, push = np.empty(3), np.empty(3)
     for i in range(len(state)):
         xy_p, z_p, xy_vel_p, xy_vel_i, xy_vel_d, z_vel_p, z_vel_i, max_speed, max_sink, max_tilt = gains[i]
-        target, command, velocity = targets[i], commands[i], state[i, 3:6]
+        target, command, velocity = targets[i], commands[i], state[i, 3:6] + error[i, 3:]
         integral, smoothed = memory[i, 0], memory[i, 1]
         max_climb = target[10]
         if math.isnan(max_climb):
@@ -68,7 +73,7 @@ def _control(
             continue
 
         for k in range(3):
-            speed[k] = (z_p if k == 2 else xy_p) * (target[k] - state[i, k])
+            speed[k] = (z_p if k == 2 else xy_p) * (target[k] - state[i, k] - error[i, k])
             if not math.isnan(target[3 + k]):
                 speed[k] = target[3 + k] + (0 if math.isnan(speed[k]) else speed[k])
         level_speed = math.hypot(speed[0], speed[1])
@@ -104,8 +109,8 @@ def _control(
         withheld = 1 - produced / level_push if level_push > produced else 0
         for k in range(2):
             if not grounded and not math.isnan(speed[k]):
-                error = speed[k] - velocity[k] - 2 * withheld * push[k] / max(xy_vel_p, 0.01)
-                integral[k] += xy_vel_i * error * CONTROL_STEP_S
+                shortfall = speed[k] - velocity[k] - 2 * withheld * push[k] / max(xy_vel_p, 0.01)
+                integral[k] += xy_vel_i * shortfall * CONTROL_STEP_S
         if not grounded and not math.isnan(speed[2]) and _MIN_THROTTLE < throttle < 1:
             integral[2] += z_vel_i * (speed[2] - velocity[2]) * CONTROL_STEP_S
 
@@ -119,7 +124,7 @@ class Controller:
     def tune(self, vehicle: int, parameters: Mapping[str, float]) -> None:
         self._gains[vehicle] = [parameters[name] for name in _GAINS]
 
-    def commands(self, state: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """One control step towards `targets`, a `target_row` for each vehicle."""
-        _control(state, targets, self._gains, self._memory, self._commands)
+    def commands(self, state: np.ndarray, error: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """One step towards `targets`, a `target_row` for each vehicle, by an estimate with `error`."""
+        _control(state, error, targets, self._gains, self._memory, self._commands)
         return self._commands

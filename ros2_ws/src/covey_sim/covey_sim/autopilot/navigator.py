@@ -12,7 +12,6 @@ _BRAKING_M_S2 = 3.0
 _REACHED_HEIGHT_M, _REACHED_HOME_M = 0.8, 2.0
 _EASING_PER_S = 0.45  # PX4's own trajectories ease into a waypoint about this fast
 _IN_AIR_AFTER_S = 0.9  # of the take-off ramp
-_CONTACT_M = 0.05
 _CONTACT_S = 1.5
 _MIN_LANDING_M_S = 0.275  # a slower descent is not taken for a landing
 
@@ -28,7 +27,7 @@ class Navigator:
     def target(self) -> tuple[float, ...]:
         """Called once a tick."""
         status, parameters = self.status, self.status.parameters
-        if not status.armed:
+        if not (status.armed and status.battery_share):
             self._flying, self._ramp_s, status.landing = None, None, False
             return ROTORS_OFF
         if self._flying != (flying := (status.mode, status.position_lost)):
@@ -47,7 +46,7 @@ class Navigator:
         if self._ramp_s >= min(_IN_AIR_AFTER_S, parameters["MPC_TKO_RAMP_T"]):
             status.landed = False
 
-        pressing = status.position_enu_m[2] < _CONTACT_M and climb_m_s <= -_MIN_LANDING_M_S
+        pressing = status.touching and climb_m_s <= -_MIN_LANDING_M_S
         self._contact_s = self._contact_s + TICK_S if pressing else 0.0
         if self._contact_s >= _CONTACT_S:
             status.landed, status.landed_at_s, self._ramp_s = True, status.time_s, None
@@ -99,5 +98,6 @@ class Navigator:
     def _landing_speed_m_s(self) -> float:
         parameters = self.status.parameters
         low_m, high_m = parameters["MPC_LAND_ALT2"], parameters["MPC_LAND_ALT1"]
-        share = min(max((self.status.position_enu_m[2] - low_m) / max(high_m - low_m, 0.01), 0), 1)
+        height_m = self.status.position_enu_m[2] - self.status.home_enu_m[2]
+        share = min(max((height_m - low_m) / max(high_m - low_m, 0.01), 0), 1)
         return (1 - share) * parameters["MPC_LAND_SPEED"] + share * parameters["MPC_Z_VEL_MAX_DN"]

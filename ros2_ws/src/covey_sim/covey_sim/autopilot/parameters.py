@@ -4,6 +4,7 @@ import struct
 from collections.abc import Mapping
 
 from covey.errors import InputError
+from covey.sites.distances import ENDURANCE_MINUTES
 
 # A whole number here is an INT32 parameter; the others are floats.
 DEFAULTS: dict[str, float] = {
@@ -42,12 +43,14 @@ DEFAULTS: dict[str, float] = {
     "RTL_CONE_ANG": 45,
     "RTL_MIN_DIST": 10.0,
     "RTL_RETURN_ALT": 30.0,
-    "SIM_BAT_DRAIN": 60.0,
-    "SIM_BAT_MIN_PCT": 50.0,
+    # PX4 SITL has 60 s and 50%: a battery that never empties.
+    "SIM_BAT_DRAIN": ENDURANCE_MINUTES * 60,
+    "SIM_BAT_MIN_PCT": 0.0,
     # Stored, but without effect here.
     "COM_OBC_LOSS_T": 5.0,
     "COM_RCL_EXCEPT": 0,
     "COM_RC_IN_MODE": 1,
+    "COM_RC_OVERRIDE": 1,
     "MPC_ACC_HOR_MAX": 5.0,
     "MPC_VEL_MANUAL": 10.0,
 }

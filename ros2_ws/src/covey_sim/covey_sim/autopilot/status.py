@@ -27,11 +27,13 @@ class Status:
     boot_s: float
     origin_enu_m: Vector  # of its local frame: where it was switched on
     home_enu_m: Vector  # where it was last armed
-    position_enu_m: Vector
+    position_enu_m: Vector  # this and the velocity are its estimate
     velocity_enu_m_s: Vector = (0.0, 0.0, 0.0)
     thrust_axis_enu: Vector = (0.0, 0.0, 1.0)
     yaw_enu_rad: float = 0.0
     time_s: float = 0.0
+    touching: bool = True  # the ground, in truth
+    resets: int = 0  # of the estimate
 
     mode: Mode = Mode.LOITER
     failsafe: bool = False
@@ -47,9 +49,8 @@ class Status:
     has_pilot: bool = False
 
     battery_share: float = 1.0
-    full_battery_share: float = 1.0  # what a disarmed vehicle is recharged to
     failed_check: str | None = None
-    accuracy_m: float = 0.02  # what its receiver reports; the estimate itself is exact
+    accuracy_m: float = 0.02  # what its receiver reports
     fix_lost_at_s: float = math.inf
     position_lost: bool = False
     outside_fence: bool = False

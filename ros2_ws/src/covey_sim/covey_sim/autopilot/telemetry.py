@@ -36,7 +36,6 @@ _NEVER_SENT = frozenset(
         241,
         290,
         291,
-        331,
         380,
         436,
         12901,
@@ -78,6 +77,7 @@ class Telemetry:
             mavlink.MAVLINK_MSG_ID_ATTITUDE: (self._attitude, 100_000),
             mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: (self._global_position, 100_000),
             mavlink.MAVLINK_MSG_ID_LOCAL_POSITION_NED: (self._local_position, 100_000),
+            mavlink.MAVLINK_MSG_ID_ODOMETRY: (self._odometry, 100_000),
         }
         self.intervals_us = {message_id: default for message_id, (_, default) in self._streams.items()}
         self._due_s = {message_id: 0.0 for message_id, us in self.intervals_us.items() if us != OFF}
@@ -237,6 +237,16 @@ class Telemetry:
             position, east, north = (*self._last_fix_ned_m[:2], position[2]), 0, 0
         self._last_fix_ned_m = position
         return mavlink.MAVLink_local_position_ned_message(self._time_ms, *position, north, east, -up)
+
+    def _odometry(self) -> Any:
+        """Clients want it for its count of resets. The attitude and the covariances are left unknown."""
+        status, unknown = self._status, [math.nan] * 21
+        east, north, up = status.velocity_enu_m_s
+        return mavlink.MAVLink_odometry_message(
+            *(self._time_ms * 1000, mavlink.MAV_FRAME_LOCAL_NED, mavlink.MAV_FRAME_LOCAL_NED),
+            *(*self._local_ned_m(status.position_enu_m), unknown[:4], north, east, -up),
+            *(*unknown[:3], unknown, unknown, status.resets % 256),
+        )
 
     def _global_position(self) -> Any:
         status = self._status

@@ -38,7 +38,7 @@ class Vehicle:
         self._link = mavlink.MAVLink(None, system, _COMPONENT)
         self._link.robust_parsing = True
 
-        self._site = origin
+        self._site, self._start_enu_m = origin, status.origin_enu_m
         self._anchor = pymap3d.enu2geodetic(*status.origin_enu_m, *origin)[:2]
         latitude = self._anchor[0]
         self._metres_per_degree = (
@@ -52,6 +52,7 @@ class Vehicle:
             "SET_POSITION_TARGET_LOCAL_NED": self._on_setpoint,
             "COMMAND_LONG": self._on_command,
             "COMMAND_INT": self._on_command,
+            "TIMESYNC": self._on_timesync,
             "SET_MODE": self._on_set_mode,
             "PARAM_SET": self._on_parameter_set,
             "PARAM_REQUEST_READ": self._on_parameter_read,
@@ -68,10 +69,10 @@ class Vehicle:
             ):
                 handler(message)
 
-    def tick(self, time_s: float, state: list[float]) -> bytes:
-        """Take the new ground truth; returns all that it has to say since the last tick."""
+    def tick(self, time_s: float, state: list[float], touching: bool) -> bytes:
+        """Take the new estimate; returns all that it has to say since the last tick."""
         status = self.status
-        status.time_s = time_s
+        status.time_s, status.touching = time_s, touching
         status.position_enu_m = state[0], state[1], state[2]
         status.velocity_enu_m_s = state[3], state[4], state[5]
         status.thrust_axis_enu = state[6], state[7], state[8]
@@ -88,8 +89,8 @@ class Vehicle:
         self._link.seq = (self._link.seq + 1) % 256
 
     def _geodetic(self, enu_m: Vector) -> tuple[int, int, int]:
-        """Linear about its own origin, since this runs every tick."""
-        start = self.status.origin_enu_m
+        """Linear about where it started, since this runs every tick."""
+        start = self._start_enu_m
         latitude = self._anchor[0] + (enu_m[1] - start[1]) / self._metres_per_degree[0]
         longitude = math.remainder(self._anchor[1] + (enu_m[0] - start[0]) / self._metres_per_degree[1], 360)
         return round(latitude * 1e7), round(longitude * 1e7), round((self._site[2] + enu_m[2]) * 1000)
@@ -97,6 +98,10 @@ class Vehicle:
     def _on_heartbeat(self, message: Any) -> None:
         if message.type == mavlink.MAV_TYPE_GCS:
             self.status.station_at_s = self.status.time_s
+
+    def _on_timesync(self, message: Any) -> None:
+        if not message.tc1:
+            self._send(mavlink.MAVLink_timesync_message(round(self.status.time_s * 1e9), message.ts1))
 
     def _on_setpoint(self, m: Any) -> None:
         status = self.status

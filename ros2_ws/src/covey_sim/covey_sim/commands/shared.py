@@ -7,13 +7,28 @@ from typing import Annotated, Any
 from typer import Option
 
 from covey.errors import CoveyError
+from covey.sites.distances import ESTIMATE_ERROR_M
 
 Out = Annotated[Path, Option(help="The folder for the recording and the report.")]
 Seed = Annotated[int, Option(help="Which episodes; `covey eval` with this seed scores the same ones.")]
 Episodes = Annotated[int, Option(help="How many episodes, flown one after another without landing.")]
 Autopilot = Annotated[str | None, Option(metavar="embedded|px4", help="Default: embedded.")]
 Physics = Annotated[str, Option(metavar="embedded|gazebo", help="With PX4, embedded is PX4's own SIH.")]
-Wind = Annotated[float, Option(help="Gusty wind of this mean speed in m/s (embedded autopilot).")]
+Wind = Annotated[
+    float, Option(help="The mean wind in m/s. Margins allow for it, and the embedded autopilot flies in it.")
+]
+Endurance = Annotated[
+    float, Option(metavar="MINUTES", help="How long a full battery hovers. Vehicles land with 20% left.")
+]
+PositionError = Annotated[
+    float | None,
+    Option(
+        metavar="M", help=f"The RMS error of the embedded autopilot's estimate. Default: {ESTIMATE_ERROR_M}."
+    ),
+]
+LinkDelay = Annotated[
+    float, Option(metavar="MS", help="The embedded autopilot's MAVLink takes this long each way.")
+]
 Separation = Annotated[
     float, Option(help="Metres kept between vehicles. Real ones without RTK need more, and say how much.")
 ]

@@ -1,8 +1,14 @@
-"""The task in flight: the same `observe` and `score` as in training, given measured positions."""
+"""The task in flight: the same `observe` and `score` as in training, given measured positions.
 
+Vehicles observe from their own estimates. Only the score, and the world that it advances, see the truth.
+"""
+
+import math
 import time
 from collections import deque
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +21,13 @@ from covey_flight.onboard.messages import Decision, Observation
 from covey_flight.plan import FlightPlan
 
 ONLY_ENV = np.zeros(1, np.int64)
+
+
+class Fix(NamedTuple):
+    """Where the vehicles are at one instant, [vehicles, 3]."""
+
+    estimated_enu_m: np.ndarray
+    scored_enu_m: np.ndarray
 
 
 def starts_enu_m(task: Task, key: int, plan: FlightPlan) -> np.ndarray:
@@ -31,6 +44,7 @@ class Episodes:
         self.undecided: set[int] = set()
         self.messages_used = self.messages_sent = self.bytes_sent = 0
         self._latencies_s: deque[float] = deque(maxlen=10_000)
+        self._squared_errors_m2 = np.zeros((2, 2))  # of tracking and of estimates: their sum and count
         moves = plan.motion.moves
         self._stay = (
             np.zeros(plan.spec.actions, np.float32) if moves is None else np.abs(moves).sum(axis=1).argmin()
@@ -44,17 +58,25 @@ class Episodes:
         self._reference = play_reference(self._twin, self._policy, plan.radio, plan.seed, self.index)
         self.starts_enu_m = starts_enu_m(self.task, plan.episode_keys[self.index], plan)
 
-    def begin(self, recorder: Recorder, time_s: float, positions_enu_m: np.ndarray, out: np.ndarray) -> None:
+    def begin(self, recorder: Recorder, time_s: float, fix: Fix, out: np.ndarray) -> None:
         task = self.task
         task.active[0, out] = False
-        task.place(self._measured(positions_enu_m))
+        task.place(self._in_units(fix.scored_enu_m, task.positions))
         task.previous[...] = task.positions
+        self._estimated = self._estimated_before = self._on_task(fix.estimated_enu_m, task.positions)
+        self._estimated_enu_m = fix.estimated_enu_m
         recorder.begin_episode(time_s, task, self._reference)
+
+    def end(self, recorder: Recorder, time_s: float, cut_short: bool) -> None:
+        self.undecided = set()
+        with self._as_estimated():
+            recorder.end_episode(time_s, self.task, cut_short)
 
     def observe(self, now_s: float, out: np.ndarray) -> dict[int, Observation]:
         """Open a step. Each vehicle that still flies gets its own row, and nothing else."""
         task, vehicles = self.task, self._plan.vehicles
-        self._observation, masks = task.observe(ONLY_ENV)[0], task.mask(ONLY_ENV)
+        with self._as_estimated():
+            self._observation, masks = task.observe(ONLY_ENV)[0], task.mask(ONLY_ENV)
         self._mask = None if masks is None else masks[0]
         self._actions = np.repeat(np.asarray(self._stay)[None], vehicles, axis=0)
         self._heard = np.zeros((vehicles, vehicles), bool)
@@ -82,15 +104,23 @@ class Episodes:
             self.messages_sent += layers * (int(task.active[0].sum()) - 1)
             self.bytes_sent += layers * 4 * (8 + self._policy.width)
 
-    def score(self, recorder: Recorder, time_s: float, positions_enu_m: np.ndarray, out: np.ndarray) -> None:
-        task = self.task
+    def score(self, recorder: Recorder, time_s: float, fix: Fix, out: np.ndarray) -> None:
+        task, plan = self.task, self._plan
         self.undecided = set()
         task.active[0, out] = False
-        reward = task.step(self._actions[None], self._measured(positions_enu_m))
+        waypoints_enu_m = plan.to_enu(plan.motion.after(self._estimated[0], self._actions))
+        errors_m = np.stack([waypoints_enu_m, fix.estimated_enu_m]) - fix.scored_enu_m
+        squares_m2 = (errors_m[:, task.active[0]] ** 2).sum(axis=-1)
+        self._squared_errors_m2 += np.column_stack([np.nansum(squares_m2, 1), np.isfinite(squares_m2).sum(1)])
+        reward = task.step(self._actions[None], self._in_units(fix.scored_enu_m, task.positions))
         heard = self._heard if self._policy.layers else None
-        recorder.step(
-            time_s, task, self._observation, self._actions, reward[0], self._mask, heard, positions_enu_m
+        decided = (self._observation, self._actions, reward[0], self._mask, heard)
+        recorder.step(time_s, task, *decided, fix.scored_enu_m)
+        self._estimated_before, self._estimated = (
+            self._estimated,
+            self._on_task(fix.estimated_enu_m, self._estimated),
         )
+        self._estimated_enu_m = fix.estimated_enu_m
 
     def figures(self) -> dict[str, Any]:
         """Latency is the wall time from sending observations to hearing of a vehicle's new setpoint."""
@@ -99,9 +129,33 @@ class Episodes:
         if self._latencies_s and self._plan.mode == "fly":
             median, p99 = np.percentile(self._latencies_s, [50, 99]) * 1000
             latency = {"median": round(median, 2), "p99": round(p99, 2)}
-        return {"messages_used_share": share, "decision_latency_ms": latency}
+        tracking_m, estimate_m = (
+            round(math.sqrt(total_m2 / count), 3) if count else None
+            for total_m2, count in self._squared_errors_m2
+        )
+        return {
+            "messages_used_share": share,
+            "decision_latency_ms": latency,
+            "tracking_error_m": tracking_m,
+            "estimate_error_m": estimate_m if self._plan.simulated else None,
+        }
 
-    def _measured(self, positions_enu_m: np.ndarray) -> np.ndarray:
-        """A vehicle whose place is unknown stays where it last was."""
+    @contextmanager
+    def _as_estimated(self) -> Iterator[None]:
+        task = self.task
+        truth = task.positions.copy(), task.previous.copy()
+        task.positions[...], task.previous[...] = self._estimated, self._estimated_before
+        try:
+            yield
+        finally:
+            task.positions[...], task.previous[...] = truth
+
+    def _on_task(self, positions_enu_m: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """As the task would place them: on a grid, in the nearest cell."""
+        units = self._in_units(positions_enu_m, last)
+        return self._plan.motion.nearest(units) if self._plan.motion.grid else units
+
+    def _in_units(self, positions_enu_m: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """A vehicle whose place is unknown stays where it `last` was."""
         measured = self._plan.to_units(positions_enu_m)
-        return np.where(np.isfinite(measured), measured, self.task.positions[0])[None]
+        return np.where(np.isfinite(measured), measured, last[0])[None]

@@ -8,20 +8,51 @@ from typing import Any
 
 import numpy as np
 
+from covey.errors import InputError
 from covey.policy.runner import Runner
 from covey.tasks.base import Scene
-from covey_flight.ground.mission.episodes import ONLY_ENV, Episodes
-from covey_flight.ground.mission.ground_plan import origin_around, unsafe_pads
+from covey_flight.ground.mission.episodes import ONLY_ENV, Episodes, Fix
+from covey_flight.ground.mission.forecast import CUT_BEFORE_S
 from covey_flight.ground.mission.logbook import Logbook
+from covey_flight.ground.mission.muster import muster
 from covey_flight.ground.mission.team import Team
-from covey_flight.onboard.messages import REASONS, Beacon, Command, Decision, Fault, Observation, Order, Phase
+from covey_flight.ground_link import GroundLink
+from covey_flight.onboard.messages import (
+    REASONS,
+    Beacon,
+    Command,
+    Decision,
+    Fault,
+    Observation,
+    Order,
+    Phase,
+    Relay,
+)
+from covey_flight.onboard.safety.layers import pitch_m
 from covey_flight.plan import FlightPlan, tick_number
+
+Outgoing = Order | Relay | dict[int, Observation] | Scene
 
 ORDER_EVERY_S = 0.45
 ARRIVED_M = 0.4
 STALLED_S = 12.0  # a transit that gets no nearer for this long is as good as it will be
 LONGEST_TRANSIT_S = 900.0
 SETTLING_S = 5.0
+UNHEARD_S = 40.0
+REFILL_S = 3.0  # for a simulated battery to show that it is fresh
+# After any other fault a vehicle should still come home, and the verdict says so if it does not.
+CANNOT_COME_HOME = frozenset(
+    (
+        "link_lost",
+        "process_stalled",
+        "position_lost",
+        "gnss_lost",
+        "poor_position",
+        "failsafe",
+        "pilot",
+        "disarmed",
+    )
+)
 _DETOUR = 1 << REASONS.index("detour")
 
 
@@ -37,7 +68,7 @@ class Mission:
         self.failure: str | None = None
         self.started, self.holding = plan.autostart, False
         self._script = self._fly()
-        self._outgoing: list[Order | dict[int, Observation] | Scene] = []
+        self._outgoing: list[Outgoing] = []
         self._goals_enu_m = np.full((plan.vehicles, 3), np.nan)
         self._now_s = math.nan
         self._epoch_s = 0.0 if plan.simulated else math.nan
@@ -46,12 +77,18 @@ class Mission:
         self._ordered: Command | None = None
         self._took_off: tuple[float, float, int] | None = None  # simulation time, wall time, bytes so far
         self._in_episode = False
-        self._returning: list[int] = []
+        self._ground = GroundLink(plan)
+        self._relaying = plan.vehicles > 1 and not (plan.simulated and plan.radio.instant)
+        self._excused: set[int] = set()  # from coming home
         self._shortfall: str | None = None  # in case the vehicle's own word on its fault never comes
 
     @property
     def ended(self) -> bool:
         return self.command is Command.END
+
+    @property
+    def _over(self) -> bool:
+        return self.command in (Command.HOME, Command.LAND, Command.END)
 
     @property
     def took_off(self) -> bool:
@@ -62,12 +99,17 @@ class Mission:
         """Whether this tick's observations still await an answer. A lockstep simulator waits for that."""
         return any(not self.team.silent[vehicle] for vehicle in self.episodes.undecided)
 
-    def drain(self) -> list[Order | dict[int, Observation] | Scene]:
+    def drain(self) -> list[Outgoing]:
         messages, self._outgoing = self._outgoing, []
         return messages
 
     def hear_beacons(self, now_s: float, beacons: np.ndarray) -> None:
+        if not self._ground.perfect:
+            senders, places = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.POSITION]
+            beacons = beacons[self._ground.carries(now_s, senders, places, self.team.pads_m, upwards=False)]
         self.team.hear(now_s, beacons)
+        if self._relaying and len(beacons):
+            self._outgoing.append(Relay(beacons))
         for vehicle, reasons in beacons[beacons[:, Beacon.REASONS] > 0][
             :, [Beacon.VEHICLE, Beacon.REASONS]
         ].tolist():
@@ -85,6 +127,8 @@ class Mission:
 
     def fault(self, kind: str, text: str, outcome: str, vehicle: int | None = None) -> None:
         self.log.note(kind, text, vehicle, outcome)
+        if vehicle is not None and kind in CANNOT_COME_HOME:
+            self._excused.add(vehicle)
         self.failure = self.failure or (text if vehicle is None else f"vehicle {vehicle}: {text}")
 
     def tick(self, now_s: float, truth_enu_m: np.ndarray | None = None) -> None:
@@ -94,16 +138,16 @@ class Mission:
             self._epoch_s = now_s
         self._now_s, self.log.time_s, team.truth_enu_m = now_s, now_s - self._epoch_s, truth_enu_m
         if self.log.origin:
-            self.log.recorder.track(self.log.time_s, team.positions_enu_m(now_s))
+            self.log.recorder.track(self.log.time_s, team.scored_enu_m(now_s))
         first = math.isinf(self._ticked_s)
         if self.ended or not (first or tick_number(now_s) > tick_number(self._ticked_s)):
             return
         self._clock_s += 0 if first or self.holding else now_s - self._ticked_s
         self._ticked_s = now_s
         for vehicle in team.review(now_s):
-            outcome = "its autopilot lands it where it is, and the others fly round"
-            self.fault("vehicle_lost", "its process has gone silent", outcome, vehicle)
-        if self.command < Command.LAND and team.out.any():
+            outcome = "it flies home if it can, and else its autopilot lands it"
+            self.fault("vehicle_lost", "the ground no longer hears it", outcome, vehicle)
+        if not self._over and team.out.any():
             self._shortfall = f"vehicle {team.out.argmax()} dropped out"
             if team.in_phase(Phase.GROUNDED).any() or not self._took_off:
                 self._call_off("a vehicle cannot take off, so the flight is called off")
@@ -114,8 +158,8 @@ class Mission:
         self._order()
 
     def start(self) -> str | None:
-        """This and the next three return why they did nothing, or None."""
-        if self.started or self.command >= Command.LAND:
+        """This and the next four return why they did nothing, or None."""
+        if self.started or self._over:
             return "the flight has started already"
         self.started = True
         return None
@@ -135,9 +179,16 @@ class Mission:
         return None
 
     def land(self, why: str = "it was told to land") -> str | None:
-        if self.command >= Command.LAND:
+        if self.command in (Command.LAND, Command.END):
             return "the swarm is landing already"
         self.fault("stopped", f"the flight was stopped: {why}", "everyone lands where they are")
+        self._call_off(command=Command.LAND)
+        return None
+
+    def home(self) -> str | None:
+        if self._over:
+            return "the swarm is landing already"
+        self.fault("recalled", "the swarm was called home", "everyone flies home")
         self._call_off()
         return None
 
@@ -148,6 +199,7 @@ class Mission:
         """End at once. Any vehicle that is still flying lands by itself."""
         if not self.ended:
             self.fault(kind, why, "the flight ends, and its recording is kept")
+            self._excused.update(range(self._plan.vehicles))
             self.command = Command.END
             self._order()
 
@@ -156,7 +208,7 @@ class Mission:
         self._end_episode()
         team, figures = self.team, self.episodes.figures()
         landed = int(team.on_ground.sum())
-        due_home = self._returning
+        due_home = sorted(set(range(self._plan.vehicles)) - self._excused) if self._took_off else []
         failure = self.failure or self._shortfall
         if not failure and (landed < self._plan.vehicles or not self.ended):
             failure = f"vehicle {np.argmin(team.on_ground)} was not seen to land"
@@ -167,11 +219,13 @@ class Mission:
         on_ground = np.flatnonzero(team.on_ground).tolist()
         return self.log.recorder.close(failure=failure, on_ground=on_ground, due_home=due_home, **figures)
 
-    def _call_off(self, why: str = "") -> None:
+    def _call_off(self, why: str = "", command: Command = Command.HOME) -> None:
         if why:
             self.log.note("called_off", why)
+        if command is Command.LAND:
+            self._excused.update(range(self._plan.vehicles))
         self._end_episode()
-        self.holding, self.command, self._script = False, Command.LAND, self._land()
+        self.holding, self.command, self._script = False, command, self._come_down(command)
 
     def _order(self) -> None:
         command = Command.HOLD if self.holding else self.command
@@ -179,65 +233,53 @@ class Mission:
             self._ordered, self._ordered_s = command, self._now_s
             origin = self.log.origin
             place = (origin.lat_deg, origin.lon_deg) if origin else (math.nan, math.nan)
-            given_up = self.team.given_up[: 0 if command >= Command.LAND else None]
-            self._outgoing.insert(0, Order(self._now_s, command, place, self._goals_enu_m, given_up))
+            self._outgoing.insert(
+                0, Order(self._now_s, command, place, self._goals_enu_m, self.team.given_up)
+            )
 
     def _fly(self) -> Generator:
         plan, episodes = self._plan, self.episodes
-        if refusal := (yield from self._muster()):
+        if refusal := (
+            yield from muster(plan, self.team, self.log, episodes.starts_enu_m, lambda: self.started)
+        ):
             self.fault("not_cleared", refusal, "nobody takes off")
-            yield from self._land()
+            yield from self._come_down(Command.LAND)
             return
-        pads_enu_m = self.team.beacons[:, Beacon.POSITION].copy()
         self._took_off = (self._now_s, time.perf_counter(), self.team.bytes_sent)
         self.log.note("takeoff", "the swarm takes off")
         for index in range(len(plan.episode_keys)):
             if index:
                 episodes.next()
             self._outgoing.append(episodes.task.scene(0))
-            starts_enu_m = episodes.starts_enu_m
-            yield from self._transit(plan.spread(starts_enu_m), starts_enu_m[:, 2])
-            yield from self._fly_episode()
-        # A vehicle that came down adrift may lie under the place where the task has left the others.
-        if plan.layout.pads or not plan.simulated or (self.team.out & ~self.team.located).any():
-            self.log.note("return", "the swarm returns to its pads")
-            self._returning = np.flatnonzero(~self.team.out).tolist()
-            yield from self._transit(pads_enu_m[:, :2], self._goals_enu_m[:, 2])
-        yield from self._land()
-
-    def _muster(self) -> Generator[None, None, str | None]:
-        plan, team = self._plan, self.team
-        while not (team.in_phase(Phase.READY).all() and np.isfinite(team.lat_lon_deg).all()):
-            if self._clock_s > 2 * plan.ready_timeout_s + 30:
-                late = int(np.argmin(team.in_phase(Phase.READY)))
-                return f"vehicle {late} " + (
-                    "was never heard" if np.isnan(team.heard_s[late]) else "is not ready"
+            if not (yield from self._transit(episodes.starts_enu_m)):
+                self.fault(
+                    "low_battery", "the battery did not last to the episode's start", "everyone flies home"
                 )
-            yield
-        if not self.log.origin:
-            self.log.open(origin_around(team.lat_lon_deg, self.episodes.starts_enu_m, plan))
-        while np.isnan(team.beacons[:, Beacon.POSITION]).any():
-            if self._clock_s > 2 * plan.ready_timeout_s + 60:
-                return "the vehicles do not hear the mission node"
-            yield
-        self.log.note("ready", "every vehicle is ready" + ("" if self.started else ": call /swarm/start"))
-        while not self.started:
-            yield
-        refusal = unsafe_pads(team.beacons[:, Beacon.POSITION], plan)
-        return refusal or (None if plan.may_arm else "every check passed, but Covey arms only with --arm")
+                break
+            if not (yield from self._fly_episode()) and not plan.simulated:
+                break
+        yield from self._come_down(Command.HOME)
 
-    def _transit(self, spots_enu_m: np.ndarray, heights_m: np.ndarray) -> Generator:
+    def _transit(self, starts_enu_m: np.ndarray) -> Generator[None, None, bool]:
+        """False if the battery runs low on the way."""
         team = self.team
-        self.command, self._goals_enu_m = Command.GO, np.column_stack([spots_enu_m, heights_m])
+        margin_m = float(np.median(team.beacons[:, Beacon.MARGIN_M]))
+        try:
+            spots_enu_m = self._plan.spread(starts_enu_m, margin_m=margin_m)
+        except InputError:  # the filter keeps them apart all the same
+            spots_enu_m = starts_enu_m[:, :2]
+        self.command, self._goals_enu_m = Command.GO, np.column_stack([spots_enu_m, starts_enu_m[:, 2]])
         nearest_m, began_s, progress_s = math.inf, self._clock_s, self._clock_s
         self._ordered = None
         while True:
             yield
+            if self._clock_s - began_s > REFILL_S and team.spare_s < CUT_BEFORE_S:
+                return False
             beacons = team.beacons[~team.out]
             left_m = np.linalg.norm(beacons[:, Beacon.POSITION] - self._goals_enu_m[~team.out], axis=1)
             aloft = (team.in_phase(Phase.FLYING) | team.out).all()
-            if aloft and left_m.max() < ARRIVED_M:
-                return
+            if aloft and left_m.max() < ARRIVED_M + margin_m and team.spare_s >= CUT_BEFORE_S:
+                return True
             going_round = (beacons[:, Beacon.REASONS].astype(np.int64) & _DETOUR).any()
             if not aloft or going_round or left_m.sum() < nearest_m - 0.5:
                 nearest_m, progress_s = left_m.sum(), self._clock_s
@@ -245,13 +287,14 @@ class Mission:
                 self.log.note(
                     "transit", f"the transit ends with a vehicle {left_m.max():.1f} m from its place"
                 )
-                return
+                return True
 
-    def _fly_episode(self) -> Generator:
+    def _fly_episode(self) -> Generator[None, None, bool]:
+        """False if the battery cuts it short."""
         plan, team, episodes, recorder = self._plan, self.team, self.episodes, self.log.recorder
         self.command, self._in_episode = Command.TASK, True
         self.log.note("episode", f"episode {episodes.index + 1} of {len(plan.episode_keys)} begins")
-        episodes.begin(recorder, self.log.time_s, team.positions_enu_m(self._now_s), team.out)
+        episodes.begin(recorder, self.log.time_s, self._fix(), team.out)
         due_s = self._clock_s
         while not episodes.task.finished[0]:
             self._note_step()
@@ -259,10 +302,25 @@ class Mission:
             due_s = max(due_s, self._clock_s - 0.1) + plan.scale.step_s
             yield
             while self._clock_s < due_s - 0.05:
+                if team.spare_s < CUT_BEFORE_S:
+                    self._cut_short()
+                    return False
                 yield
-            episodes.score(recorder, self.log.time_s, team.positions_enu_m(self._now_s), team.out)
+            episodes.score(recorder, self.log.time_s, self._fix(), team.out)
             self._outgoing.append(episodes.task.scene(0))
         self._end_episode()
+        return True
+
+    def _fix(self) -> Fix:
+        return Fix(self.team.estimates_enu_m(self._now_s), self.team.scored_enu_m(self._now_s))
+
+    def _cut_short(self) -> None:
+        if steps := int(self.episodes.task.steps[0]):
+            text = f"the battery ends the episode after {steps} of its {self._plan.spec.max_steps} steps"
+            self.log.note("cut_short", text)
+        else:
+            self.fault("low_battery", "the battery did not last for one step", "the episode ends")
+        self._end_episode(cut_short=bool(steps))
 
     def _note_step(self) -> None:
         plan, task = self._plan, self.episodes.task
@@ -276,22 +334,29 @@ class Mission:
                 f"step {step}: {task.headline} {task.scores(ONLY_ENV)[task.headline][0]:.4g} so far"
             )
 
-    def _end_episode(self) -> None:
+    def _end_episode(self, cut_short: bool = False) -> None:
         if self._in_episode:
-            self._in_episode, self.episodes.undecided = False, set()
-            self.log.recorder.end_episode(self.log.time_s, self.episodes.task)
+            self._in_episode = False
+            self.episodes.end(self.log.recorder, self.log.time_s, cut_short)
 
-    def _land(self) -> Generator:
-        team, self.command = self.team, Command.LAND
+    def _come_down(self, command: Command) -> Generator:
+        team, self.command = self.team, command
         if self._took_off:
-            self.log.note("landing", "the swarm lands")
-        highest_m = np.nanmax(team.beacons[:, Beacon.POSITION][:, 2], initial=0)
-        deadline_s = self._clock_s + 40 + 2 * highest_m
+            self.log.note(
+                *(
+                    ("return", "the swarm flies home")
+                    if command is Command.HOME
+                    else ("landing", "the swarm lands")
+                )
+            )
+        began_s = self._clock_s
         yield
-        # A vehicle says LANDED or GROUNDED only when it has put the autopilot's parameters back.
-        while self._clock_s < deadline_s:
+        # No battery lasts longer. A vehicle that cannot be heard has as long as it could need.
+        while self._clock_s - began_s < self._plan.endurance_s + SETTLING_S:
+            # A vehicle says LANDED or GROUNDED only when it has put the autopilot's parameters back.
             busy = (team.phases < Phase.FAILSAFE.value) & ~team.silent & np.isfinite(team.heard_s)
-            if not (busy | ~(team.on_ground | team.in_phase(Phase.PILOTED))).any():
+            awaited = ~(team.on_ground | team.in_phase(Phase.PILOTED)) & (self._now_s < self._due_s())
+            if not (busy | awaited).any():
                 break
             yield
         # A simulator shows a mute vehicle low, but not that it has settled and disarmed.
@@ -299,3 +364,11 @@ class Mission:
         while self._took_off and self._clock_s < deadline_s:
             yield
         self.command = Command.END
+
+    def _due_s(self) -> np.ndarray:
+        """When each vehicle will be down, by its last beacon that held a position."""
+        beacons, plan = self.team.beacons, self._plan
+        route_m = np.linalg.norm(beacons[:, Beacon.POSITION][:, :2] - self.team.pads_m[:, :2], axis=1)
+        height_m = plan.limits.task_top_m + pitch_m(plan.limits) * plan.vehicles * self.team.silent
+        due_s = beacons[:, Beacon.TIME_S] + UNHEARD_S + route_m + 2 * height_m
+        return np.full(plan.vehicles, np.inf) if plan.simulated else due_s

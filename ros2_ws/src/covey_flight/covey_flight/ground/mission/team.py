@@ -14,36 +14,44 @@ class Team:
         self.heard_s = np.full(vehicles, np.nan)
         self.beacons = np.full((vehicles, Beacon.size(vehicles)), np.nan)  # the last that held a position
         self.lat_lon_deg = np.full((vehicles, 2), np.nan)
+        self.pads_m = np.full((vehicles, 3), np.nan)  # east, north and height above the sea
         self.truth_enu_m: np.ndarray | None = None
         self.silent = np.zeros(vehicles, bool)
+        self.lost = np.zeros(vehicles, bool)  # it has been silent, and is given up even if it is heard again
         self.out = np.zeros(vehicles, bool)  # of the task, for good
-        self.located = np.zeros(vehicles, bool)  # by its latest beacon
         self.bytes_sent = 0
 
     def hear(self, now_s: float, beacons: np.ndarray) -> None:
         senders = beacons[:, Beacon.VEHICLE].astype(np.int64)
         self.phases[senders], self.heard_s[senders] = beacons[:, Beacon.PHASE], now_s
         self.lat_lon_deg[senders] = beacons[:, Beacon.LAT_DEG : Beacon.LON_DEG + 1]
-        located = self.located[senders] = np.isfinite(beacons[:, Beacon.POSITION.start])
+        self.pads_m[senders] = beacons[:, Beacon.PAD]
+        located = np.isfinite(beacons[:, Beacon.POSITION.start])
         self.beacons[senders[located]] = beacons[located]
         self.bytes_sent += beacons.nbytes
 
     def review(self, now_s: float) -> list[int]:
-        """Bring `out` up to date. Returns the vehicles that have just fallen silent."""
-        silent = now_s - self.heard_s > SILENT_AFTER_S
-        news = np.flatnonzero(silent & ~self.silent & (self.phases < Phase.LANDED.value))
-        self.silent = silent
-        self.out |= silent | (self.phases >= Phase.LANDING.value)
-        return news.tolist()
+        """Bring `out` up to date. Returns the vehicles that have just been lost."""
+        self.silent = now_s - self.heard_s > SILENT_AFTER_S
+        news = self.silent & ~self.lost & (self.phases < Phase.LANDED.value)
+        self.lost |= news
+        self.out |= self.silent | (self.phases >= Phase.LANDING.value)
+        return np.flatnonzero(news).tolist()
 
-    def positions_enu_m(self, now_s: float) -> np.ndarray:
-        """The simulator's ground truth, or else the vehicles' own estimates. NaN where there is neither."""
-        if self.truth_enu_m is not None:
-            return self.truth_enu_m
+    def estimates_enu_m(self, now_s: float, as_commanded: bool = True) -> np.ndarray:
+        """Where the vehicles say they are; NaN for one that has not said so lately.
+
+        Over a slow link a vehicle gives the place that its next command will find it at. That is the one to
+        observe from, but not the one to record.
+        """
         age_s = now_s - self.beacons[:, Beacon.TIME_S, None]
-        return self.beacons[:, Beacon.POSITION] + self.beacons[:, Beacon.VELOCITY] * np.where(
-            age_s < 1, age_s, np.nan
-        )
+        ahead_s = age_s if as_commanded else age_s - self.beacons[:, Beacon.DELAY_S, None] / 2
+        moved_m = self.beacons[:, Beacon.VELOCITY] * np.where(age_s < 1, ahead_s, np.nan)
+        return self.beacons[:, Beacon.POSITION] + moved_m
+
+    def scored_enu_m(self, now_s: float) -> np.ndarray:
+        """For tracks and scores: the simulator's ground truth, or else the vehicles' own estimates."""
+        return self.estimates_enu_m(now_s, False) if self.truth_enu_m is None else self.truth_enu_m
 
     def in_phase(self, phase: Phase) -> np.ndarray:
         return self.phases == phase.value
@@ -58,6 +66,10 @@ class Team:
         return down
 
     @property
+    def spare_s(self) -> float:
+        """Until the first vehicle on task must turn for home."""
+        return float(np.fmin.reduce(self.beacons[~self.out, Beacon.SPARE_S], initial=np.inf))
+
+    @property
     def given_up(self) -> np.ndarray:
-        known = np.isfinite(self.beacons[:, Beacon.VEHICLE])
-        return self.beacons[self.out & known & ~self.in_phase(Phase.PILOTED)]
+        return self.beacons[self.lost & np.isfinite(self.beacons[:, Beacon.VEHICLE])]

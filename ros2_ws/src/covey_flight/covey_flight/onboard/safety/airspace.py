@@ -47,18 +47,21 @@ class Walls:
         limits = airspace.limits
         self.reach_m = WALL_MARGIN_M + limits.max_speed_m_s * (limits.braking_s + limits.coast_s) + RECHECK_M
         self.anchor, self.anchor_clearance_m, self.valid_m = 0j, 0.0, -1.0
+        self.spare_m = 0.0  # the widest margin that the last look-up serves
         self.starts = self.sides = np.zeros(0, complex)
 
-    def clearance_m(self, position: complex) -> float:
+    def clearance_m(self, position: complex, margin_m: float) -> float:
         """No wall is nearer than this. It is negative outside the fence."""
         space = self.airspace
         moved_m = abs(position - self.anchor)
-        if moved_m > self.valid_m:
+        if moved_m > self.valid_m or margin_m > self.spare_m:
+            self.spare_m = margin_m + RECHECK_M / 2
+            reach_m = self.reach_m + self.spare_m
             point = as_point(position)
             self.anchor, moved_m = position, 0.0
             self.anchor_clearance_m = float(space.walls.query_nearest(point, return_distance=True)[1][0])
-            self.valid_m = max(self.anchor_clearance_m - self.reach_m, RECHECK_M)
-            near = space.walls.query(point, "dwithin", self.reach_m + RECHECK_M)
+            self.valid_m = max(self.anchor_clearance_m - reach_m, RECHECK_M)
+            near = space.walls.query(point, "dwithin", reach_m + RECHECK_M)
             self.starts, self.sides = space.wall_starts[near], space.wall_ends[near] - space.wall_starts[near]
             if not shapely.contains_xy(space.free, position.real, position.imag):
                 self.anchor_clearance_m = 0.0
@@ -66,14 +69,15 @@ class Walls:
             return self.anchor_clearance_m - moved_m
         return 0.0 if shapely.contains_xy(space.free, position.real, position.imag) else -1.0
 
-    def bounds(self, position: complex, stop: complex, speed_m_s: float) -> list[Bound]:
+    def bounds(self, position: complex, stop: complex, speed_m_s: float, margin_m: float) -> list[Bound]:
         """Each wall is wholly beyond its bound's line, so together they mark out a convex, free cell."""
         offsets = self.starts - position
         nearest = offsets + self.sides * np.minimum(np.maximum((-offsets / self.sides).real, 0), 1)
         distances_m = np.abs(nearest) + 1e-12
         towards = nearest / distances_m
         # Flying away earns no room: an estimated velocity can be off for many seconds.
-        gaps_m = distances_m - WALL_MARGIN_M - np.maximum(((stop - position) * towards.conjugate()).real, 0)
+        closing_m = np.maximum(((stop - position) * towards.conjugate()).real, 0)
+        gaps_m = distances_m - WALL_MARGIN_M - margin_m - closing_m
         # Slow enough to stay inside even if the autopilot is left flying this setpoint.
         speeds = np.minimum(gaps_m / self.airspace.limits.coast_s, gaps_m / RETREAT_S)
         return [

@@ -54,7 +54,7 @@ class Detour:
             self._round_keep_outs(now_s, position, waypoint)
         return self._follow(position) if self.route else None
 
-    def held_up(self, now_s: float, position: complex, peers: np.ndarray) -> None:
+    def held_up(self, now_s: float, position: complex, peers: np.ndarray, keep_m: float) -> None:
         """Peers are in the way. If that lasts, plan round them as if they were keep-outs."""
         goal = self.route[-1] if self.route and self.overruled else self.waypoint
         left_m = abs(goal - position)
@@ -64,7 +64,7 @@ class Detour:
         elif now_s > since_s + STUCK_S and math.isfinite(left_m):
             self.progress = goal, left_m, now_s
             near = peers[np.abs(peers - position) < PEERS_WITHIN_M]
-            routes = self.airspace.routes.avoiding(near, self.airspace.limits.separation_m)
+            routes = self.airspace.routes.avoiding(near, keep_m)
             start = _start(routes, position)
             reachable = routes.entrance(goal, routes.room_at(start))
             if abs(reachable - goal) < ARRIVED_M and not routes.roomy.is_empty:

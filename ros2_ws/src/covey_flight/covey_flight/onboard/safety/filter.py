@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M, Airspace, Walls
 from covey_flight.onboard.safety.detour import Detour
-from covey_flight.onboard.safety.solver import capped, sidestep, solve
-from covey_flight.onboard.safety.traffic import Traffic
+from covey_flight.onboard.safety.fallback import Fallback
+from covey_flight.onboard.safety.roster import Posture, Roster
+from covey_flight.onboard.safety.solver import RETREAT_S, Bound, capped, sidestep, solve
+from covey_flight.onboard.safety.traffic import Clearance, Own, Traffic
 
 Vector = Sequence[float] | np.ndarray
 
@@ -19,7 +21,8 @@ DETOUR_M_S = 3.0
 CREEPING_M_S = 0.5  # a vehicle that wants less is keeping its place
 NOTICEABLE_M_S = 0.05  # a smaller change is made, but not reported
 CORNERED_M_S = 0.5  # a retreat that falls this far short is reported
-HEIGHT_MARGIN_M = 0.5
+HEIGHT_MARGIN_M = 1.0
+LAYER_GAIN_PER_S = 1.2
 AIRBORNE_M = 0.3
 ABSURD = 1e7  # in metres or m/s; NaN fails a comparison with it too
 
@@ -35,30 +38,65 @@ class SafetyFilter:
 
     def __init__(self, airspace: Airspace, me: int, pads: ArrayLike) -> None:
         self.airspace, self.limits = airspace, airspace.limits
-        self.traffic = Traffic(self.limits, me, pads)
+        self.roster = Roster(me, pads)
+        self.fallback = Fallback(airspace, self.roster)
+        self.traffic = Traffic(self.limits, self.roster, self.fallback)
         self.walls, self.detour = Walls(airspace), Detour(airspace)
         self.now_s = -math.inf
+        self.ceiling_m = airspace.fence.max_height_m
+        self.fallback.assign_layers(self.ceiling_m)
+        # The vehicle keeps these up to date.
+        self.ground_m = 0.0  # the height of its own pad
+        self.height_margin_m = 0.0  # kept from the ceiling
+        self.margin_m = 0.0  # added to every distance, and told to the peers
+        self.max_speed_m_s = self.limits.max_speed_m_s
+        self.overfly = False  # it may pass over what is well below it, where it could not land
+        self._climb_spot: complex | None = None
 
     @property
     def unheard(self) -> list[int]:
         """The peers whose place is unknown. Nothing keeps this vehicle away from them."""
-        return self.traffic.unheard
+        return self.roster.unheard
+
+    def set_pads(self, pads_enu_m: np.ndarray) -> None:
+        """[vehicles, 3]. The ceiling counts from the lowest."""
+        self.roster.pads[:] = pads_enu_m[:, 0] + 1j * pads_enu_m[:, 1]
+        self.ceiling_m = self.airspace.fence.max_height_m + float(np.fmin.reduce(pads_enu_m[:, 2], initial=0))
+        self.fallback.assign_layers(self.ceiling_m)
 
     def hear(self, now_s: float, peers: ArrayLike, beacons: ArrayLike, age_s: ArrayLike = 0.0) -> None:
         """Take in beacons that were sent `age_s` ago. Old, repeated and non-finite ones are ignored."""
         self.now_s = now_s
-        self.traffic.hear(now_s, peers, beacons, age_s)
+        self.roster.hear(now_s, peers, beacons, age_s)
 
-    def park(self, peer: int, beacon: ArrayLike) -> None:
-        """This silent peer is known to have stopped after that beacon, so it is only a column to avoid."""
-        self.traffic.park(peer, beacon, self.now_s)
+    def hear_adrift(self, peer: int, sent_s: float) -> None:
+        """This peer says that it has no position, and that its autopilot is bringing it down."""
+        if sent_s > self.roster.sent_s[peer]:
+            self.traffic.adrift_s.setdefault(peer, sent_s)
+            self.roster.postures[peer] = Posture.SETTLED
 
     def beacon(
-        self, position_enu_m: Vector, velocity_enu_m_s: Vector, setpoint_enu_m_s: Vector, steered: bool = True
+        self,
+        position_enu_m: Vector,
+        velocity_enu_m_s: Vector,
+        setpoint_enu_m_s: Vector,
+        steered: bool = True,
+        posture: Posture = Posture.FREE,
     ) -> tuple[float, ...]:
         """What peers need to hear. `steered` says that the vehicle is flying this filter's setpoints."""
-        return self.traffic.beacon(
-            _floats(position_enu_m), _floats(velocity_enu_m_s), _floats(setpoint_enu_m_s), steered
+        velocity = _floats(velocity_enu_m_s)
+        east, north = (_floats(setpoint_enu_m_s) if steered else velocity)[:2]
+        words = self.roster.words(self.fallback.deaf_to if steered else [])
+        posture = Posture.LAYERED if posture is Posture.FREE and self.fallback.layered else posture
+        return (
+            *_floats(position_enu_m),
+            *velocity,
+            east,
+            north,
+            float(steered),
+            *words,
+            self.margin_m,
+            posture,
         )
 
     def step(
@@ -83,63 +121,95 @@ class SafetyFilter:
         if not math.hypot(wanted_east, wanted_north, wanted_up, *goal) < ABSURD:
             wanted_east, wanted_north, wanted_up, waypoint = 0.0, 0.0, 0.0, None
             reasons.append("invalid")
-        climb = self._vertical(up_m, v_up, wanted_up, landing, reasons)
-        wanted = complex(wanted_east, wanted_north)
-        level, peer = self._horizontal(
-            complex(east, north), complex(v_east, v_north), wanted, waypoint, reasons
-        )
-        if up_m < AIRBORNE_M and abs(wanted) < CREEPING_M_S and abs(level) > abs(wanted):
+        position, wanted = complex(east, north), complex(wanted_east, wanted_north)
+        stop = position + self.limits.braking_s * complex(v_east, v_north)
+        clearance_m = self.walls.clearance_m(position, self.margin_m)
+        wanted, detouring = self._aimed(position, wanted, waypoint, clearance_m, reasons)
+        speed_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
+        own = Own(position, stop, up_m, speed_m_s, self.margin_m, self.overfly and not landing, landing)
+        traffic = self.traffic.clearance(now_s, own)
+        layer_m = None if landing else self.fallback.layer_m
+        if layer_m is not None:
+            wanted_up = LAYER_GAIN_PER_S * (layer_m - up_m)
+            wanted_up = min(max(wanted_up, -self.limits.max_descent_m_s), self.limits.max_climb_m_s)
+            reasons.append("layer")
+        if clearance_m < 0 and up_m - self.ground_m > AIRBORNE_M:  # it comes down only inside the fence
+            traffic = traffic._replace(floor_m=max(traffic.floor_m, up_m))
+        climb = self._vertical(up_m, v_up, wanted_up, traffic, landing, reasons)
+        climbing = layer_m is not None and not self.fallback.layered
+        self._climb_spot = (stop if self._climb_spot is None else self._climb_spot) if climbing else None
+        level, peer = self._horizontal(own, wanted, traffic.bounds, clearance_m, detouring, reasons)
+        if up_m - self.ground_m < AIRBORNE_M and abs(wanted) < CREEPING_M_S and abs(level) > abs(wanted):
             level = 0j  # a push along the ground would tip it over
         return Safe((level.real, level.imag, climb), tuple(dict.fromkeys(reasons)), peer)
 
-    def _vertical(self, up_m: float, v_up: float, wanted: float, landing: bool, reasons: list[str]) -> float:
-        limits, fence = self.limits, self.airspace.fence
+    def _aimed(
+        self,
+        position: complex,
+        wanted: complex,
+        waypoint: complex | None,
+        clearance_m: float,
+        reasons: list[str],
+    ) -> tuple[complex, bool]:
+        """The wanted velocity, turned along any detour and kept to the top speed."""
+        aim = self.detour.aim(self.now_s, position, waypoint, clearance_m) if clearance_m >= 0 else None
+        if aim is not None:
+            haste = 10 if len(self.detour.route) > 1 else 1.2  # only the goal is braked for
+            wanted = capped(haste * (aim - position), DETOUR_M_S)
+        elif abs(wanted) > self.max_speed_m_s + NOTICEABLE_M_S:
+            reasons.append("speed")
+        return capped(wanted, self.max_speed_m_s), aim is not None
+
+    def _vertical(
+        self, up_m: float, v_up: float, wanted: float, traffic: Clearance, landing: bool, reasons: list[str]
+    ) -> float:
+        limits = self.limits
         allowed = min(max(wanted, -limits.max_descent_m_s), limits.max_climb_m_s)
         if abs(allowed - wanted) > NOTICEABLE_M_S:
             reasons.append("speed")
         stop_m = up_m + v_up * limits.braking_s / 2  # thrust answers faster than tilt
-        climb = allowed
+        if self.traffic.dodging:
+            least = min((traffic.floor_m - stop_m) / RETREAT_S, limits.max_climb_m_s)
+        else:
+            least = min((traffic.floor_m - stop_m) / limits.coast_s, 0.0)
+        apart = min(max(allowed, least), max((traffic.ceiling_m - stop_m) / limits.coast_s, 0.0))
+        if abs(apart - allowed) > NOTICEABLE_M_S:
+            reasons.append("separation")
+        climb = apart
         if not landing:
-            climb = max(climb, min((fence.min_height_m - stop_m) / limits.coast_s, 0.0))
-        headroom_m = fence.max_height_m - HEIGHT_MARGIN_M - stop_m
+            climb = max(climb, min((self.airspace.fence.min_height_m - stop_m) / limits.coast_s, 0.0))
+        headroom_m = self.ceiling_m - HEIGHT_MARGIN_M - self.height_margin_m - stop_m
         climb = min(climb, max(headroom_m / limits.coast_s, -limits.max_descent_m_s))
-        if abs(climb - allowed) > NOTICEABLE_M_S:
+        if abs(climb - apart) > NOTICEABLE_M_S:
             reasons.append("height")
         return climb
 
     def _horizontal(
         self,
-        position: complex,
-        velocity: complex,
+        own: Own,
         wanted: complex,
-        waypoint: complex | None,
+        bounds: list[Bound],
+        clearance_m: float,
+        detouring: bool,
         reasons: list[str],
     ) -> tuple[complex, int | None]:
-        limits = self.limits
-        stop = position + limits.braking_s * velocity
-        clearance_m = self.walls.clearance_m(position)
-        aim = self.detour.aim(self.now_s, position, waypoint, clearance_m) if clearance_m >= 0 else None
-        if aim is not None:
-            haste = 10 if len(self.detour.route) > 1 else 1.2  # only the goal is braked for
-            wanted = capped(haste * (aim - position), DETOUR_M_S)
-        elif abs(wanted) > limits.max_speed_m_s + NOTICEABLE_M_S:
-            reasons.append("speed")
-        wanted = capped(wanted, limits.max_speed_m_s)
-        speed_m_s = min(max(abs(wanted), MANOEUVRE_M_S), limits.max_speed_m_s)
-
-        bounds = self.traffic.bounds(self.now_s, position, stop, speed_m_s)
-        if 0 <= clearance_m < WALL_MARGIN_M + abs(stop - position) + speed_m_s * limits.coast_s:
-            bounds += self.walls.bounds(position, stop, speed_m_s)
+        position, stop, speed_m_s = own.position, own.stop, own.speed_m_s
+        reach_m = WALL_MARGIN_M + own.margin_m + abs(stop - position) + speed_m_s * self.limits.coast_s
+        if 0 <= clearance_m < reach_m:
+            bounds += self.walls.bounds(position, stop, speed_m_s, own.margin_m)
 
         peer = None
         if clearance_m < 0:
             wanted = capped(self.airspace.routes.entrance(position) - stop, speed_m_s)
             reasons.append("fence")
-        elif self.traffic.silences.hold:
-            spot, peer = self.traffic.silences.hold
+        elif self.fallback.sides.hold and not own.descending:
+            spot, peer = self.fallback.sides.hold
             wanted = capped(spot - stop, speed_m_s)
             reasons.append("silent peer")
-        elif aim is not None:
+        elif self._climb_spot is not None:
+            wanted = capped(self._climb_spot - stop, speed_m_s)
+            reasons.append("silent peer")
+        elif detouring:
             reasons.append("detour")
 
         if all(bound.excess(wanted) <= 0 for bound in bounds):
@@ -153,7 +223,8 @@ class SafetyFilter:
         if peer is None:
             peer = next((bound.peer for bound in binding if bound.peer is not None), None)
             if abs(wanted) > CREEPING_M_S and any(bound.reason == "separation" for bound in binding):
-                self.detour.held_up(self.now_s, position, self.traffic.spots)
+                keep_m = self.limits.separation_m + 2 * own.margin_m
+                self.detour.held_up(self.now_s, position, self.traffic.obstacles(), keep_m)
                 aside = sidestep(wanted, level, bounds, speed_m_s)
                 reasons += ["sidestep"] * (aside != level)
                 level = aside

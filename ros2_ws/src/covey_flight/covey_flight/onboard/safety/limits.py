@@ -3,7 +3,12 @@
 from pydantic import Field
 
 from covey.config import Model
-from covey.sites.distances import LEAST_APART_M, SEPARATION_M
+from covey.sites.distances import LEAST_ABOVE_M, LEAST_APART_M, SEPARATION_M
+
+FAR_M = 50.0
+STEADY_WIND_M_S = 4.0  # the usual distances allow for this much
+WANDER_S = 0.08  # metres of wander for each further m/s of wind
+DELAY_WANDER_M_S = 0.5
 
 
 class Limits(Model):
@@ -17,8 +22,29 @@ class Limits(Model):
     braking_s: float = Field(0.8, gt=0, description="told to stop, a vehicle goes on for its speed × this")
     coast_s: float = Field(1.2, ge=1, description="an autopilot flies the last setpoint for this long")
     silence_s: float = Field(1.0, ge=0.5, le=1.2, description="a peer whose beacon is older is silent")
+    far_m: float = Field(FAR_M, gt=0, description="a peer that falls silent this far off is out of range")
+    wind_m_s: float = Field(0.0, ge=0, description="the stated mean")
+    task_top_m: float = Field(10.0, description="the task's greatest height: the layers lie above it")
 
     @property
     def position_error_m(self) -> float:
         """How far each of two vehicles may be from its estimate."""
         return (self.separation_m - LEAST_APART_M) / 2
+
+    @property
+    def vertical_m(self) -> float:
+        """Between the estimates of two vehicles that are one above the other. Heights err half as much again."""
+        return LEAST_ABOVE_M + 3 * self.position_error_m
+
+    def accuracy_margin_m(self, accuracy_m: float) -> float:
+        """What a vehicle with this RMS error adds to its distances."""
+        return max(3 * accuracy_m - self.position_error_m, 0.0)
+
+    def wander_m(self, delay_s: float) -> float:
+        """What a vehicle in the air adds to its distances, for gusts and for answering them late."""
+        gusts_m = WANDER_S * max(self.wind_m_s - STEADY_WIND_M_S, 0.0)
+        return gusts_m + delay_s * (DELAY_WANDER_M_S + WANDER_S * self.wind_m_s)
+
+    def speed_m_s(self, delay_s: float) -> float:
+        """The top speed of a vehicle whose commands act this long after the position that they answer."""
+        return self.max_speed_m_s / (1 + delay_s)

@@ -69,6 +69,13 @@ class Routes:
         way = self._search(entrance, goal)
         return [entrance, *way] if way and not self.sees(start, way[0]) else way
 
+    def length_m(self, start: complex, goal: complex) -> float:
+        """Of the shortest way; the straight line's, if there is none."""
+        if self.roomy.is_empty or self.sees(start, goal):
+            return abs(goal - start)
+        way = [start, *self.route(start, self.entrance(goal)), goal]
+        return float(np.abs(np.diff(way)).sum())
+
     def _search(self, start: complex, goal: complex) -> list[complex]:
         """A* over the corners.
 

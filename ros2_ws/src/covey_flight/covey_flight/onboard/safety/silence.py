@@ -1,11 +1,11 @@
-"""Separation from peers that cannot be heard.
+"""Separation from peers that cannot be heard, while they may be at this vehicle's height.
 
 When a link breaks, each end notes where it and the other were, a and b, and from then on keeps to
 |x − b| − |x − a| ≥ m: the inside of a hyperbola round its own spot. That difference changes by at most 2 m a
 metre, so the two sides are m apart, less half of what the two ends' notes differ by. The notes are made
 within `silence_s` of each other, because a vehicle that is deaf to a peer says so in its beacons: the peer
 hears that, or is deaf too. So m is the separation plus what two vehicles can fly in `silence_s`. Two that
-are nearer than m have no such sides, and the deaf one holds its place.
+are nearer than m have no such sides, and they hold their places.
 """
 
 import numpy as np
@@ -27,7 +27,6 @@ class Silences:
         self.peers = np.zeros(0, np.intp)
         self.mine, self.theirs = np.zeros((2, 0), complex)
         self.hold: tuple[complex, int] | None = None  # where, and for which peer
-        self.flown_deaf_to: list[int] = []
         self.any = False
 
     def update(
@@ -45,10 +44,6 @@ class Silences:
         self.any = bool(len(self.peers))
         near = np.abs(self.theirs - self.mine) < self.apart_m + NARROWEST_M
         self.hold = (complex(self.mine[near][0]), int(self.peers[near][0])) if near.any() else None
-        # A peer need not be told of a vehicle that is holding for it.
-        flown_deaf = silent.copy()
-        flown_deaf[self.peers[near]] = False
-        self.flown_deaf_to = np.flatnonzero(flown_deaf).tolist()
 
     def bounds(self, stop: complex, speed_m_s: float) -> list[Bound]:
         if self.hold or not self.any:

@@ -6,124 +6,159 @@ stopping point follows the setpoint at once, and the vehicle follows its stoppin
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from covey_flight.onboard.safety.fallback import Fallback
 from covey_flight.onboard.safety.limits import Limits
-from covey_flight.onboard.safety.silence import Silences
+from covey_flight.onboard.safety.roster import Posture, Roster
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, nearest_on_segment
-
-STATE_SIZE = 9  # position, velocity, horizontal setpoint, and whether the filter is steering
-BITS_PER_WORD = 24  # a float32 holds this many exactly
 
 CLOSING_S = 0.4  # a vehicle uses up its half of a gap no faster than this
 LATE_S = 0.25  # an older beacon no longer shows which way the peer lies
 ADRIFT_M = 1.0  # more room for a peer that cannot be heard: an autopilot wanders as it takes over
 OVERRUN_M = 0.5  # how much of the separation a frozen vehicle may coast into
+OVERLAP_M = 0.7  # two that are this much inside their separation keep their heights apart
+LEVEL_M = 1.5  # unless they are at one height already
+PAD_SLACK_M = 0.2
+SINKING_AFTER_S, SLOWEST_SINK_M_S = 8.0, 0.5  # of a vehicle that its autopilot lands
+DRIFT_S, DRIFT_SINK_M_S = 4.0, 0.7  # of one that has no position
 
 
-def beacon_size(vehicles: int) -> int:
-    return STATE_SIZE + math.ceil(vehicles / BITS_PER_WORD)
+class Own(NamedTuple):
+    """This vehicle, at one tick."""
+
+    position: complex
+    stop: complex
+    up_m: float
+    speed_m_s: float  # it will fly no faster
+    margin_m: float
+    overfly: bool  # it may pass over what is well below it
+    descending: bool
+
+
+class Clearance(NamedTuple):
+    bounds: list[Bound]
+    floor_m: float
+    ceiling_m: float
 
 
 class Traffic:
-    def __init__(self, limits: Limits, me: int, pads: ArrayLike) -> None:
-        pads = np.asarray(pads, float)
-        self.limits, self.me = limits, me
-        self.beacons = np.zeros((len(pads), beacon_size(len(pads))))
-        self.beacons[:, :2] = pads[:, :2]
-        self.beacons[me, :2] = np.nan  # never near
-        self.sent_s = np.full(len(pads), -np.inf)
-        self.sent_s[me] = np.inf  # never silent, and no beacon is newer
-        self.spots = self.beacons[:, :2].view(complex)[:, 0]
-        self.deaf_words = self.beacons[:, STATE_SIZE + me // BITS_PER_WORD]
-        self.parked = np.zeros(len(pads), bool)
-        self.silences = Silences(limits, len(pads))
+    def __init__(self, limits: Limits, roster: Roster, fallback: Fallback) -> None:
+        self.limits, self.roster, self.fallback, self.me = limits, roster, fallback, roster.me
         self.past: deque[tuple[float, complex, complex]] = deque(maxlen=32)  # own time, position and stop
+        self.adrift_s: dict[int, float] = {}  # since when each peer has had no position
+        self.dodging = False  # one of them, by climbing
+        self.passed: list[int] = []  # those that the last bounds left out, for their height
 
-    @property
-    def unheard(self) -> list[int]:
-        return [peer for peer in np.flatnonzero(np.isnan(self.spots)).tolist() if peer != self.me]
+    def obstacles(self) -> np.ndarray:
+        """Where something is that this vehicle must go round."""
+        spots = np.where(self.fallback.gone, np.nan, self.roster.spots)
+        spots[self.passed] = np.nan
+        pads = [column.spot for column in self.fallback.columns if column.top_m]
+        return np.concatenate([spots, pads])
 
-    def hear(self, now_s: float, peers: ArrayLike, beacons: ArrayLike, age_s: ArrayLike) -> None:
-        peers = np.asarray(peers, np.intp)
-        if not len(peers):
-            return
-        beacons = np.asarray(beacons, float)
-        sent_s = np.empty(len(peers))
-        sent_s[:] = now_s - np.maximum(age_s, 0.0)
-        news = sent_s > self.sent_s[peers]
-        if not math.isfinite(beacons.sum()):
-            news &= np.isfinite(beacons).all(axis=1)
-        rows = news.nonzero()[0]
-        if np.ndim(age_s):  # of two from one peer, the newer is written last
-            rows = rows[sent_s[rows].argsort()]
-        peers = peers[rows]
-        self.beacons[peers], self.sent_s[peers], self.parked[peers] = (
-            beacons.take(rows, 0),
-            sent_s[rows],
-            False,
+    def standing(self, now_s: float, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
+        """The peers that will not move out of the way, and how far each must be kept."""
+        roster = self.roster
+        silent = now_s - roster.sent_s > self.limits.silence_s
+        off_pad = np.abs(roster.spots - roster.pads) > LEVEL_M
+        stays = (roster.postures >= Posture.SETTLED.value) | (off_pad & ~self.fallback.gone) & (
+            silent | (roster.postures == Posture.DESCENDING.value)
         )
+        keep_m = self.limits.separation_m + margin_m + roster.margins_m + ADRIFT_M * (silent & off_pad)
+        return roster.spots[stays], keep_m[stays]
 
-    def park(self, peer: int, beacon: ArrayLike, now_s: float) -> None:
-        if now_s - self.sent_s[peer] > self.limits.silence_s and np.isfinite(beacon).all():
-            self.beacons[peer], self.parked[peer] = beacon, True
-
-    def beacon(
-        self, position: Sequence[float], velocity: Sequence[float], setpoint: Sequence[float], steered: bool
-    ) -> tuple[float, ...]:
-        words = [0.0] * (self.beacons.shape[1] - STATE_SIZE)
-        for peer in self.silences.flown_deaf_to if steered else ():
-            words[peer // BITS_PER_WORD] += 1 << peer % BITS_PER_WORD
-        east, north = (setpoint if steered else velocity)[:2]
-        return (*position, *velocity, east, north, float(steered), *words)
-
-    def bounds(self, now_s: float, position: complex, stop: complex, speed_m_s: float) -> list[Bound]:
-        """All that could bind a vehicle that flies no faster than `speed_m_s`."""
-        limits, silences = self.limits, self.silences
+    def clearance(self, now_s: float, own: Own) -> Clearance:
+        """All that could bind this vehicle."""
+        limits, roster, fallback = self.limits, self.roster, self.fallback
         if not self.past:  # a pad is as good as a beacon
-            self.sent_s[np.isneginf(self.sent_s) & ~np.isnan(self.spots)] = now_s
-        self.past.append((now_s, position, stop))
-        oldest_s = now_s - float(self.sent_s.min())
-        bounds = []
-        if oldest_s > limits.silence_s or silences.any or np.count_nonzero(self.deaf_words):
-            silent = now_s - self.sent_s > limits.silence_s
-            deaf_to_me = (self.deaf_words.astype(np.int64) >> self.me % BITS_PER_WORD & 1).astype(bool)
-            known = ~self.parked & ~np.isnan(self.spots)
-            stops = self.spots + limits.braking_s * (self.beacons[:, 3] + 1j * self.beacons[:, 4])
-            silences.update(silent & known, deaf_to_me & known & ~silent, stop, stops)
-            bounds = silences.bounds(stop, speed_m_s)
+            roster.sent_s[np.isneginf(roster.sent_s) & ~np.isnan(roster.spots)] = now_s
+        self.past.append((now_s, own.position, own.stop))
+        oldest_s = now_s - float(roster.sent_s.min())
+        bounds, floor_m, ceiling_m, self.passed = [], self._above_drifters_m(now_s, own), math.inf, []
+        if oldest_s > limits.silence_s or fallback.active or np.count_nonzero(roster.deaf_words):
+            fallback.update(now_s, own.stop, own.up_m)
+            bounds = fallback.sides.bounds(own.stop, own.speed_m_s) + self._pad_bounds(own)
         oldest_s = min(max(oldest_s, 0.0), limits.coast_s)
         reach_m = (
             limits.separation_m
-            + speed_m_s * max(2 * (CLOSING_S + oldest_s), limits.coast_s + CLOSING_S)
+            + own.margin_m
+            + own.speed_m_s * max(2 * (CLOSING_S + oldest_s), limits.coast_s + CLOSING_S)
             + limits.max_speed_m_s * (limits.braking_s + oldest_s)
         )
-        for peer in (np.abs(self.spots - stop) < reach_m).nonzero()[0].tolist():
-            age_s = now_s - self.sent_s.item(peer)
-            bounds.append(self._bound(peer, age_s, position, stop))
+        near = np.abs(roster.spots - own.stop) - roster.margins_m < reach_m
+        for peer in (near & ~fallback.gone).nonzero()[0].tolist():
+            age_s, posture = now_s - roster.sent_s.item(peer), roster.postures.item(peer)
+            keep_m = limits.separation_m + own.margin_m + roster.margins_m.item(peer)
+            heard, its_up_m = age_s <= limits.silence_s, roster.heights_m.item(peer)
+            top_m = its_up_m if heard or posture == Posture.PILOTED else _sunk_m(its_up_m, age_s)
+            spot = roster.spots.item(peer)
+            if min(abs(spot - own.position), abs(spot - own.stop)) < keep_m - OVERLAP_M:
+                if own.up_m > top_m + LEVEL_M:
+                    floor_m = max(floor_m, top_m + limits.vertical_m)
+                elif heard and own.up_m < top_m - LEVEL_M:
+                    ceiling_m = min(ceiling_m, top_m - limits.vertical_m)
+            over = own.overfly and own.up_m - top_m > limits.vertical_m - PAD_SLACK_M
+            stays_up = heard and posture <= Posture.LAYERED
+            under = (own.overfly or own.descending) and stays_up and top_m - own.up_m > limits.vertical_m
+            if over or under:
+                self.passed.append(peer)
+                continue
+            bounds.append(self._bound(peer, age_s, own.position, own.stop, keep_m))
             if LATE_S < age_s <= limits.silence_s:
-                bounds += self._late_bounds(peer, age_s, stop)
-        return [bound for bound in bounds if bound.speed_m_s < speed_m_s]
+                bounds += self._late_bounds(peer, age_s, own.stop, keep_m)
+        return Clearance([bound for bound in bounds if bound.speed_m_s < own.speed_m_s], floor_m, ceiling_m)
+
+    def _pad_bounds(self, own: Own) -> list[Bound]:
+        roster, bounds = self.roster, []
+        for peer, spot, top_m in self.fallback.columns:
+            if own.overfly and own.up_m - top_m > self.limits.vertical_m - PAD_SLACK_M:
+                continue
+            keep_m = self.limits.separation_m + own.margin_m + roster.margins_m.item(peer)
+            keep_m = min(keep_m, abs(spot - roster.pads.item(self.me)) - PAD_SLACK_M)
+            towards = self._towards(peer, spot - own.position, spot - own.stop)
+            gap_m = ((spot - own.stop) / towards).real - keep_m
+            speed_m_s = gap_m / (self.limits.coast_s if gap_m > 0 else RETREAT_S)
+            bounds.append(Bound(towards, speed_m_s, "separation", peer))
+        return bounds
+
+    def _above_drifters_m(self, now_s: float, own: Own) -> float:
+        """Nobody knows which way a peer with no position goes, but it is known to sink."""
+        limits, floor_m = self.limits, -math.inf
+        for peer, since_s in self.adrift_s.items():
+            up_m, adrift_s = self.roster.heights_m.item(peer), now_s - since_s
+            reach_m = (limits.wind_m_s + 2 * limits.max_speed_m_s) * max(adrift_s, DRIFT_S)
+            top_m = up_m - DRIFT_SINK_M_S * max(adrift_s - 1, 0)
+            if (
+                top_m > 0
+                and own.up_m > top_m - LEVEL_M
+                and abs(self.roster.spots.item(peer) - own.stop) < reach_m
+            ):
+                floor_m = max(floor_m, top_m + limits.vertical_m)
+        self.dodging = floor_m > -math.inf
+        return floor_m
+
+    def _on_pad(self, peer: int) -> bool:
+        return abs(self.roster.spots.item(peer) - self.roster.pads.item(peer)) <= LEVEL_M
 
     def _towards(self, peer: int, offset: complex, stops_offset: complex) -> complex:
         """Across the gap. As both brake, the offset between them runs straight to that of their stops."""
         nearest = nearest_on_segment(offset, stops_offset) or offset or complex(peer - self.me)
         return nearest / abs(nearest)
 
-    def _late_bounds(self, peer: int, age_s: float, stop: complex) -> list[Bound]:
+    def _late_bounds(self, peer: int, age_s: float, stop: complex, keep_m: float) -> list[Bound]:
         """Keep to this side of the gap as it was when the beacon was sent, and slow down along it.
 
         Two vehicles that each flew round where the other used to be would meet.
         """
-        limits, sent_s = self.limits, self.sent_s.item(peer)
+        limits, sent_s = self.limits, self.roster.sent_s.item(peer)
         _, position_then, stop_then = min(self.past, key=lambda state: abs(state[0] - sent_s))
-        spot = self.spots.item(peer)
-        its_stop = spot + limits.braking_s * complex(*self.beacons[peer, 3:5].tolist())
+        spot = self.roster.spots.item(peer)
+        its_stop = spot + limits.braking_s * self.roster.velocities.item(peer)
         towards = self._towards(peer, spot - position_then, its_stop - stop_then)
-        half_m = max(((its_stop - stop_then) / towards).real - limits.separation_m, 0.0) / 2
+        half_m = max(((its_stop - stop_then) / towards).real - keep_m, 0.0) / 2
         left_m = half_m - ((stop - stop_then) / towards).real
         sideways_m_s = half_m + limits.max_speed_m_s * (limits.silence_s - age_s) / (
             limits.silence_s - LATE_S
@@ -133,9 +168,11 @@ class Traffic:
             *(Bound(towards * side, sideways_m_s, "separation", peer) for side in (1j, -1j)),
         ]
 
-    def _bound(self, peer: int, age_s: float, position: complex, stop: complex) -> Bound:
+    def _bound(self, peer: int, age_s: float, position: complex, stop: complex, keep_m: float) -> Bound:
         limits = self.limits
-        east, north, _, v_east, v_north, _, set_east, set_north, steered, *_ = self.beacons[peer].tolist()
+        east, north, _, v_east, v_north, _, set_east, set_north, steered, *_ = self.roster.beacons[
+            peer
+        ].tolist()
         spot, velocity = complex(east, north), complex(v_east, v_north)
         its_stop = spot + limits.braking_s * velocity
         coasted = complex(set_east, set_north) * min(age_s, limits.coast_s)
@@ -147,11 +184,12 @@ class Traffic:
             now, then = its_stop - position, its_stop - stop
         towards = self._towards(peer, now, then)
         along = towards.conjugate()
-        gap_m = (then * along).real - limits.separation_m
-        if abs(now) < limits.separation_m:  # velocities that say it is being mended may be wrong
-            gap_m = min(gap_m, abs(now) - limits.separation_m)
+        gap_m = (then * along).real - keep_m
+        if abs(now) < keep_m:  # velocities that say it is being mended may be wrong
+            gap_m = min(gap_m, abs(now) - keep_m)
         if not heard:
-            gap_m -= ADRIFT_M
+            on_pad = self.roster.postures.item(peer) >= Posture.DESCENDING and self._on_pad(peer)
+            gap_m -= ADRIFT_M * (not on_pad)
             seconds = limits.coast_s if gap_m > 0 else RETREAT_S
             return Bound(towards, gap_m / seconds, "separation", peer)
         gap_m -= max((coasted * along).real, 0.0)  # it may have stopped leaving
@@ -166,3 +204,8 @@ class Traffic:
         if not steered:  # it will not do its half
             speed_m_s += min(leaving_m_s, 0.0)
         return Bound(towards, speed_m_s, "separation", peer)
+
+
+def _sunk_m(up_m: float, silent_s: float) -> float:
+    """The highest that a vehicle can be if it stopped where it was last heard."""
+    return max(up_m - SLOWEST_SINK_M_S * max(silent_s - SINKING_AFTER_S, 0), min(up_m, 0))

@@ -1,0 +1,116 @@
+"""A vehicle's way back to its pad: how long it will take, and flying it."""
+
+import math
+from collections.abc import Callable, Generator
+
+import numpy as np
+import shapely
+
+from covey_flight.onboard import guidance
+from covey_flight.onboard.helm import Helm
+from covey_flight.onboard.link import Link
+from covey_flight.onboard.safety import Limits, SafetyFilter
+from covey_flight.onboard.safety.layers import pitch_m
+from covey_flight.onboard.safety.traffic import OVERLAP_M
+
+MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
+WINDING = 1.1  # corners and peers lengthen a route
+ARRIVAL_S, QUEUE_S = 10.0, 1.0  # to stop and touch down; and for each other vehicle at the pads, up to 20
+REPLAN_AFTER_M = 5.0
+ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
+OVERFLY_AFTER_S, OVERFLY_AFTER_DETOUR_S, GIVE_UP_S = 5.0, 15.0, 45.0
+NEAR_PAD_M = 25.0
+SEARCH_M, SEARCH_STEP_M = 20.0, 0.5  # for a spot beside a pad that is taken
+
+
+def cruise_m_s(limits: Limits, delay_s: float) -> float:
+    """Over the ground, were the stated wind dead ahead."""
+    upwind_m_s = max(MAX_AIR_SPEED_M_S - limits.wind_m_s, LEAST_SPEED_M_S)
+    return min(guidance.CRUISE_M_S, limits.speed_m_s(delay_s), upwind_m_s)
+
+
+def homing_s(route_m: float, height_m: float, vehicles: int, limits: Limits, delay_s: float) -> float:
+    """From turning for home to standing on the pad."""
+    flying_s = WINDING * route_m / cruise_m_s(limits, delay_s) + max(height_m, 0) / guidance.SINK_M_S
+    return flying_s + ARRIVAL_S + QUEUE_S * min(vehicles - 1, 20)
+
+
+class Homing:
+    def __init__(self, link: Link, helm: Helm) -> None:
+        self._link, self._helm, self._guard = link, helm, helm.guard
+        self._planned_at, self._planned_m = complex(math.inf), 0.0
+        self.spot = complex(math.nan)  # where it will land
+
+    @property
+    def pad(self) -> complex:
+        return complex(*self._helm.pad_m[:2])
+
+    @property
+    def seconds(self) -> float:
+        helm, guard = self._helm, self._guard
+        up_m, layer_m = helm.position_enu_m[2], guard.fallback.layer_m
+        height_m = (up_m if layer_m is None else layer_m) - guard.ground_m
+        climb_s = 0.0 if layer_m is None else max(layer_m - up_m, 0) / guidance.CLIMB_M_S
+        vehicles = len(guard.roster.pads)
+        return climb_s + homing_s(self._route_m(), height_m, vehicles, guard.limits, helm.timing.delay_s)
+
+    def fly(self, abandoned: Callable[[], bool]) -> Generator[None, None, bool]:
+        """True once it is over its landing spot, and False if it cannot get there or was `abandoned`."""
+        link, helm, guard = self._link, self._helm, self._guard
+        height_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[2]
+        self.spot, chosen_s = self.pad, -math.inf
+        nearest_m, progress_s, patient_s = math.inf, link.now_s, link.now_s
+        while not abandoned():
+            here = complex(*helm.position_enu_m[:2])
+            if abs(here - self.pad) < NEAR_PAD_M and link.now_s - chosen_s >= 1:
+                self.spot, chosen_s = free_spot(guard, self.pad, self.spot), link.now_s
+            left_m, speed_m_s = abs(here - self.spot), math.hypot(*helm.velocity_enu_m_s[:2])
+            if left_m < ARRIVED_M + guard.margin_m / 4 and speed_m_s < ARRIVED_M_S:
+                return True
+            if guard.fallback.layer_m is not None:  # it stays up there, should the radio come and go
+                height_m = helm.position_enu_m[2]
+            elif guard.overfly:
+                height_m = max(height_m, pitch_m(guard.limits))
+            goal_enu_m = self.spot.real, self.spot.imag, height_m
+            helm.steer(guidance.toward(goal_enu_m, helm.position_enu_m), goal_enu_m)
+
+            waiting = helm.hindered_by("silent peer") and guard.fallback.layers_m is not None
+            if (route_m := self._route_m()) < nearest_m - 1 or waiting:
+                nearest_m, progress_s = route_m, link.now_s
+            if guard.fallback.awaiting or progress_s == link.now_s:
+                patient_s = link.now_s
+            going_round = helm.hindered_by("detour")
+            guard.overfly |= link.now_s - progress_s > (
+                OVERFLY_AFTER_DETOUR_S if going_round else OVERFLY_AFTER_S
+            )
+            if link.now_s - patient_s > GIVE_UP_S:
+                return False
+            yield
+        return False
+
+    def _route_m(self) -> float:
+        """Round the keep-outs. It is planned again every few metres."""
+        here, routes = complex(*self._helm.position_enu_m[:2]), self._guard.airspace.routes
+        if not abs(here - self._planned_at) < REPLAN_AFTER_M:
+            self._planned_at, self._planned_m = here, routes.length_m(here, self.pad) - abs(here - self.pad)
+        return abs(here - self.pad) + self._planned_m
+
+
+def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
+    """The pad; or, if a vehicle that will not move is too near it, the nearest spot that is nobody's."""
+    spots, keep_m = guard.traffic.standing(guard.now_s, guard.margin_m)
+    for spot in (pad, chosen):
+        if (np.abs(spots - spot) > keep_m - OVERLAP_M / 2).all():
+            return spot
+    steps = np.arange(-SEARCH_M, SEARCH_M, SEARCH_STEP_M)
+    offsets = (steps[:, None] + 1j * steps).ravel()
+    candidates = pad + offsets[np.abs(offsets).argsort(kind="stable")]
+    others = np.delete(guard.roster.pads, guard.roster.me)
+    others = others[np.abs(others - pad) < 2 * SEARCH_M]
+    clear = (np.abs(candidates[:, None] - spots) > keep_m).all(axis=1)
+    clear &= (np.abs(candidates[:, None] - others) > guard.limits.separation_m + 2 * guard.margin_m).all(
+        axis=1
+    )
+    room = guard.airspace.routes.roomy.buffer(-guard.margin_m)
+    clear &= shapely.contains_xy(room, candidates.real, candidates.imag)
+    return complex(candidates[clear.argmax()]) if clear.any() else pad

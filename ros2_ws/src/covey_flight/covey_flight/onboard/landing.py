@@ -1,0 +1,56 @@
+"""The last of a flight: straight down under the filter, and then the autopilot's own landing."""
+
+import math
+from collections.abc import Generator
+
+from covey_flight.onboard import guidance
+from covey_flight.onboard.helm import STILL, Helm
+from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
+from covey_flight.onboard.setup import until
+
+HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
+AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
+SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
+STUCK_S = 10.0
+
+
+class Landing:
+    def __init__(self, link: Link, helm: Helm) -> None:
+        self._link, self._helm = link, helm
+        self.begun = False
+
+    def fly(self, spot: complex | None) -> Generator:
+        """Onto `spot`, which is at or by its pad, or else where it is. It ends only with the flight."""
+        link, helm, guard = self._link, self._helm, self._helm.guard
+        self.begun = True
+        # Away from its own pad, the ground may be as high as the highest.
+        slow_below_m = SLOW_BELOW_M + (0.0 if spot is None else guard.ground_m)
+        if spot is None:
+            spot = complex(*guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[:2])
+            spot = spot if guard.airspace.routes.admits(spot) else guard.airspace.routes.entrance(spot)
+        moved_s = sank_s = link.now_s
+        while link.mode == OFFBOARD:
+            low = helm.height_m < HAND_OVER_HEIGHT_M or link.on_ground
+            resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S
+            over_spot = guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)
+            east, north, _ = STILL if low and resting else over_spot
+            unsure_m = abs(helm.estimate.jump_enu_m[2]) + guard.height_margin_m
+            high = helm.position_enu_m[2] > slow_below_m + unsure_m
+            helm.steer((east, north, -guidance.SINK_M_S if high else -SLOW_SINK_M_S), landing=True)
+            if not (low and resting):
+                moved_s = link.now_s
+            if not resting or (helm.reasons and high):
+                sank_s = link.now_s
+            # PX4 starts its landing from the acceleration that it measures at that instant. Given the jolt
+            # of touching down, it climbs at full thrust for many seconds. Ground that is higher than the pad
+            # must not keep it in OFFBOARD for ever, but a peer below may.
+            down = link.now_s - moved_s > AT_REST_FOR_S or link.now_s - sank_s > STUCK_S
+            # Only straight after a heartbeat do we know that no pilot has taken over.
+            if down and not link.age_s("HEARTBEAT"):
+                link.ask_mode(AUTO_LAND)
+            yield
+        while True:
+            yield from until(link, lambda: link.on_ground, math.inf)
+            yield from until(link, lambda: False, 4)  # PX4 disarms after 2 s, unless it was told not to
+            if link.on_ground:
+                link.ask_arming(False)

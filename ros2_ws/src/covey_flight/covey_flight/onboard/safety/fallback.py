@@ -1,0 +1,117 @@
+"""What to assume of peers that cannot be heard, and what this vehicle does about them.
+
+Both ends of a broken link first keep to their own sides. That lasts only until they have climbed to their
+layers; from then on they avoid just each other's pads. A vehicle that the ground has given up does the
+climbing alone, so the others stay at their task.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey_flight.onboard.safety.airspace import Airspace
+from covey_flight.onboard.safety.layers import layer_heights_m, pitch_m
+from covey_flight.onboard.safety.roster import Posture, Roster
+from covey_flight.onboard.safety.silence import Silences
+
+VERDICT_S = 4.0  # by then the ground has relayed a silent peer's beacon, or given it up
+NOTICE_S = 5.5  # by then a vehicle that must climb is climbing
+IN_LAYER_M = 0.8
+SLOWEST_CLIMB_M_S, SLOWEST_SINK_M_S, SLOWEST_CRUISE_M_S = 2.0, 1.0, 1.5
+HOMECOMING_S = 40.0  # for holds, corners and the last metres
+
+
+class PadColumn(NamedTuple):
+    peer: int
+    spot: complex
+    top_m: float
+
+
+class Fallback:
+    def __init__(self, airspace: Airspace, roster: Roster) -> None:
+        self._fence, self._limits, self._roster = airspace.fence, airspace.limits, roster
+        vehicles = len(roster.pads)
+        self.sides = Silences(self._limits, vehicles)
+        self.in_contact = False  # with the ground, which relays beacons and gives vehicles up
+        self.given_up = np.zeros(vehicles, bool)  # by the ground, while it still heard this vehicle
+        self.layers_m: np.ndarray | None = None
+        self.layer_m: float | None = None  # this vehicle's, while it must keep to it
+        self.layered = False  # and whether it has got there
+        self.deaf_to: list[int] = []
+        self.gone = np.zeros(vehicles, bool)  # silent, and no longer where it was last heard
+        self.columns: list[PadColumn] = []
+        self.awaiting = False  # a silent peer may yet come down on its pad
+        self.active = False
+        self._silent, self._deaf_to_me, self._far = np.zeros((3, vehicles), bool)
+        self._since_s, self._lower_m = np.zeros((2, vehicles))
+        self._both_layered = np.zeros(vehicles, bool)
+
+    def assign_layers(self, ceiling_m: float) -> None:
+        pads = self._roster.pads
+        known = len(pads) > 1 and not np.isnan(pads).any()
+        self.layers_m = layer_heights_m(pads, self._fence, ceiling_m, self._limits) if known else None
+
+    def update(self, now_s: float, stop: complex, up_m: float) -> None:
+        roster, limits, layers_m = self._roster, self._limits, self.layers_m
+        roaming = (roster.postures <= Posture.LAYERED.value) & ~np.isnan(roster.spots)
+        silent = (now_s - roster.sent_s > limits.silence_s) & roaming
+        deaf_to_me = roster.deaf_to_me & roaming & ~silent
+        self._note_breaks(now_s, silent, deaf_to_me, stop, up_m)
+        # A peer that left the radio's range will be heard again before it is near. That is all that can be
+        # said without layers. With them, it is relied on only while the ground would say otherwise.
+        trusted = self._far if layers_m is None else self._far & self.in_contact & ~self.given_up
+        lost = silent & ~trusted
+        broken = lost | deaf_to_me
+        waited_s = now_s - self._since_s
+        self.deaf_to, self.active = np.flatnonzero(lost).tolist(), bool((silent | deaf_to_me).any())
+        if layers_m is None:
+            sided = broken & ~(self.given_up & (waited_s > NOTICE_S))
+            self.gone = silent & trusted & ~self.given_up
+            self.layer_m, self.layered, self.columns, self.awaiting = None, False, [], False
+        else:
+            self._take_layer(layers_m, broken & ~self.given_up, waited_s, up_m)
+            sided = broken & (waited_s < self._climbing_s(layers_m))
+            # Several at once is the radio's doing. One alone may have died there.
+            together = (np.abs(self._since_s[:, None] - self._since_s[silent]) < limits.silence_s).sum(1) > 1
+            self.gone = silent & ~sided & ~self.given_up & (self._far | together)
+            self._guard_pads(layers_m, lost, waited_s)
+        stops = roster.spots + limits.braking_s * roster.velocities
+        self.sides.update(silent & sided, deaf_to_me & sided, stop, stops)
+
+    def _note_breaks(
+        self, now_s: float, silent: np.ndarray, deaf_to_me: np.ndarray, stop: complex, up_m: float
+    ) -> None:
+        roster = self._roster
+        new = silent & (~self._silent | (roster.sent_s > self._since_s)) | deaf_to_me & ~self._deaf_to_me
+        self._silent, self._deaf_to_me = silent, deaf_to_me
+        if new.any():
+            self._since_s[new] = np.where(silent, roster.sent_s, now_s)[new]
+            self._lower_m[new] = np.minimum(roster.heights_m[new], up_m)
+            apart_m = np.hypot(np.abs(roster.spots[new] - stop), roster.heights_m[new] - up_m)
+            self._far[new] = apart_m >= self._limits.far_m
+            self._both_layered[new] = self.layered & (roster.postures[new] == Posture.LAYERED.value)
+
+    def _take_layer(self, layers_m: np.ndarray, peers: np.ndarray, waited_s: np.ndarray, up_m: float) -> None:
+        patient = self.in_contact and self.layer_m is None
+        needed = (peers & (waited_s > VERDICT_S * patient)).any()
+        self.layer_m = layers_m.item(self._roster.me) if needed else None
+        self.layered = self.layer_m is not None and (self.layered or abs(up_m - self.layer_m) < IN_LAYER_M)
+
+    def _climbing_s(self, layers_m: np.ndarray) -> np.ndarray:
+        """How long after a break the two may still be at one height."""
+        pitch = pitch_m(self._limits)
+        mine_m = layers_m.min() - pitch if self.layer_m is None else self.layer_m
+        rise_m = np.maximum(np.minimum(layers_m, mine_m) + pitch - self._lower_m, 0)
+        return np.where(self._both_layered, 0, NOTICE_S + rise_m / SLOWEST_CLIMB_M_S)
+
+    def _guard_pads(self, layers_m: np.ndarray, lost: np.ndarray, waited_s: np.ndarray) -> None:
+        """A lost peer comes down on its pad, and then stands there."""
+        roster = self._roster
+        due_s = HOMECOMING_S + np.abs(roster.spots - roster.pads) / SLOWEST_CRUISE_M_S
+        due_s += layers_m * (1 / SLOWEST_CLIMB_M_S + 1 / SLOWEST_SINK_M_S)
+        tops_m = np.where(waited_s < due_s, layers_m, 0.0)
+        self.awaiting = bool(tops_m[lost].any())
+        self.columns = [
+            PadColumn(peer, roster.pads.item(peer), tops_m.item(peer))
+            for peer in np.flatnonzero(lost).tolist()
+        ]
