@@ -1,6 +1,7 @@
 PYTHON ?= python3
 MICROMAMBA ?= micromamba
 BIN := .venv/bin
+LOWEST := .venv-lowest
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SPEED ?= $(if $(GUI),1,10)
 DEMO_POLICY := out/demo/policy.onnx
@@ -13,7 +14,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 FLY_OR_REHEARSE = verb="fly --speed $(SPEED)"; $(BIN)/python -c "import rclpy" 2>/dev/null || { verb=rehearse; \
 	echo "rclpy is not available here, so this is a rehearsal: the same flight code in one process, without ROS 2."; }
 
-.PHONY: help install demo demo-gazebo test test-gazebo test-sitl test-slow lint bench
+.PHONY: help install demo demo-gazebo test test-gazebo test-sitl test-slow test-lowest lint bench
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -39,6 +40,9 @@ test-sitl: .venv/.developing ## Fly real PX4 through real ros2 launch
 test-slow: .venv/.developing ## Run the tests that take minutes
 	$(PYTEST) -m "slow and not gazebo and not sitl"
 
+test-lowest: $(LOWEST)/.installed ## Evaluate and rehearse on the oldest dependencies that Covey allows
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests/install
+
 lint: .venv/.developing ## Run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -59,6 +63,14 @@ $(DEMO_POLICY): | .venv/.installed
 
 .venv/.developing: .venv/.installed
 	$(PIP) --editable '.[train,cluster,dev]'
+	@touch $@
+
+# uv reads the lower bounds from pyproject.toml. The test tools have none, so they come afterwards.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-timeout
 	@touch $@
 
 .gazebo/.installed: environment.yml

@@ -49,7 +49,7 @@ def command(
     )
     if trace:
         with atomic(trace) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **result.trace)
+            np.savez(file, **result.trace)  # type: ignore[arg-type]
     if as_json:
         print(json.dumps(result.summary()))
         return
