@@ -2,12 +2,14 @@
 
 import gc
 import sys
+from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.metadata import entry_points, version
 from typing import Annotated
 
 import typer
 
+from covey.commands.output import PlainOutput
 from covey.errors import CoveyError
 
 OWN_COMMANDS = ("train", "eval", "export", "explain", "dataset", "wrap", "sweep", "report")
@@ -48,7 +50,8 @@ def build_app(only: str | None = None) -> typer.Typer:
 def run(arguments: list[str]) -> int:
     try:
         app = build_app(arguments[0] if arguments else None)
-        return app(arguments or ["--help"], prog_name="covey", standalone_mode=False) or 0
+        with redirect_stdout(PlainOutput(sys.stdout)):
+            return app(arguments or ["--help"], prog_name="covey", standalone_mode=False) or 0
     except CoveyError as error:
         status, message = error.exit_status, str(error)
     except typer.TyperException as error:
@@ -61,7 +64,7 @@ def run(arguments: list[str]) -> int:
         status, message = 1, str(error)
     except MemoryError:
         status, message = 1, "out of memory: try fewer environments, vehicles or episodes"
-    print("covey: " + " ".join(message.split()), file=sys.stderr)
+    print("covey: " + " ".join(message.split()), file=PlainOutput(sys.stderr))
     return status
 
 
