@@ -4,12 +4,7 @@ import shutil
 import onnx
 import pytest
 
-
-def assert_refused(result, cause):
-    status, _, error = result
-    assert status == 2
-    assert cause in error
-    assert len(error.splitlines()) == 1
+from core.refusals import assert_refused
 
 
 @pytest.mark.parametrize(
@@ -18,6 +13,7 @@ def assert_refused(result, cause):
         (["--set", "stepz=5"], "unknown key stepz (did you mean steps?)"),
         (["--set", "settings.lr=-1"], "settings.lr = -1"),
         (["--set", "settings.lr=nan"], "finite"),
+        (["--set", "settings.entropy=1e300"], "settings.entropy = 1e+300"),
         (["--set", "rules.vehicels=3"], "unknown key rules.vehicels"),
         (["--set", "rules=3"], "rules = 3"),
         (["--set", "lr"], "KEY=VALUE"),
@@ -95,6 +91,15 @@ def test_a_truncated_checkpoint_is_refused(covey_cli, small_run, tmp_path):
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     assert_refused(covey_cli("export", run, "--out", tmp_path / "policy.onnx"), "truncated")
     assert_refused(covey_cli("train", "coverage", "--out", run, "--resume"), "truncated")
+
+
+def test_an_unfinished_run_is_not_a_policy(covey_cli, small_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_refused(covey_cli("eval", tmp_path), "a folder with no policy.onnx")
+    # The shipped policy of this name must not stand in for it.
+    shutil.copytree(small_run, "coverage", ignore=shutil.ignore_patterns("policy.onnx"))
+    for command, *flags in (["eval"], ["explain"], ["rehearse", "--out", "flight"]):
+        assert_refused(covey_cli(command, "coverage", *flags), "unfinished: resume or export it")
 
 
 def test_earlier_output_is_not_overwritten_unasked(covey_cli, small_run):

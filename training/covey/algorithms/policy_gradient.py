@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from covey.algorithms.base import Algorithm, Context, Iteration
 from covey.algorithms.descent import Together, make_descent
 from covey.algorithms.distributions import Categorical, Distribution, Gaussian
-from covey.config import Model
+from covey.config import LARGEST, Model
 from covey.networks.commnet import CommNet
 from covey.networks.critic import Critic
 from covey.tasks.batch import View
@@ -26,8 +26,8 @@ class PolicyGradientSettings(Model):
     anneal: bool = Field(True, description="lr and entropy fall to zero over the run")
     gamma: float = Field(0.95, ge=0, le=1)
     gae_lambda: float = Field(0.9, ge=0, le=1)
-    entropy: float = Field(0.01, ge=0, description="weight of the entropy bonus")
-    value_weight: float = Field(0.5, ge=0)
+    entropy: float = Field(0.01, ge=0, le=LARGEST, description="weight of the entropy bonus")
+    value_weight: float = Field(0.5, ge=0, le=LARGEST)
     max_grad_norm: float = Field(1.0, gt=0)
     layers: int = Field(2, ge=1, le=32)
     hidden: int = Field(64, ge=1, le=4096)

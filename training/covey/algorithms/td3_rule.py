@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from covey.algorithms.sequences import Sequences
+from covey.config import LARGEST
 from covey.errors import InputError
 from covey.networks.lstm import LSTMActor, Shape, TwinCritics
 from covey.policy.spec import Spec
@@ -33,12 +34,20 @@ class TD3Settings(Shape):
     actor_every: int = Field(2, ge=1, le=1000)
     target_noise: float = Field(0.2, ge=0, le=2, description="in units of half an action's range")
     target_noise_clip: float = Field(0.5, ge=0, le=2)
-    reward_scale: float = Field(1.0, gt=0)
-    q_weight: float = Field(1.0, ge=0, description="of the value in the actor's objective; 0 is cloning")
+    reward_scale: float = Field(1.0, gt=0, le=LARGEST)
+    q_weight: float = Field(
+        1.0, ge=0, le=LARGEST, description="of the value in the actor's objective; 0 is cloning"
+    )
     relative_q: bool = Field(False, description="divide that value by its mean size")
-    imitation: float = Field(0.0, ge=0, description="weight of the squared distance from the data's action")
-    smoothness: float = Field(0.0, ge=0, description="weight of the action's change from step to step")
-    saturation: float = Field(0.001, ge=0, description="weight of the action's square before its tanh")
+    imitation: float = Field(
+        0.0, ge=0, le=LARGEST, description="weight of the squared distance from the data's action"
+    )
+    smoothness: float = Field(
+        0.0, ge=0, le=LARGEST, description="weight of the action's change from step to step"
+    )
+    saturation: float = Field(
+        0.001, ge=0, le=LARGEST, description="weight of the action's square before its tanh"
+    )
 
     @model_validator(mode="after")
     def _has_an_objective(self) -> Self:

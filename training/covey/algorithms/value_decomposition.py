@@ -15,7 +15,7 @@ from covey.algorithms.descent import ByHalves, InTurns, make_descent
 from covey.algorithms.episode_packing import Packing, judge, lambda_returns, pack
 from covey.algorithms.episode_replay import Episodes
 from covey.algorithms.team_explorer import TeamExplorer, to_device
-from covey.config import Model
+from covey.config import LARGEST, Model
 from covey.errors import CoveyError, InputError
 from covey.networks import mixers
 from covey.networks.q_agent import QAgent
@@ -42,7 +42,9 @@ class ValueSettings(Model):
     attention_hidden: int = Field(
         32, ge=0, le=4096, description="where it reads the joint action; 0 for linear"
     )
-    floor: float = Field(0.3, ge=0, description="under QPLEX's weights and regrets; 0 in the paper")
+    floor: float = Field(
+        0.3, ge=0, le=LARGEST, description="under QPLEX's weights and regrets; 0 in the paper"
+    )
 
     num_envs: int = Field(32, ge=1, le=100_000)
     horizon: int = Field(4, ge=1, le=10_000, description="steps in each environment between updates")
@@ -66,7 +68,9 @@ class ValueSettings(Model):
     gamma: float = Field(0.95, ge=0, le=1)
     td_lambda: float = Field(0.6, ge=0, le=1, description="0 for one-step targets")
     target_every: int = Field(20, ge=1, description="updates between copies to the target networks")
-    reward_scale: float | None = Field(None, gt=0, description="unless given, set from the first rewards")
+    reward_scale: float | None = Field(
+        None, gt=0, le=LARGEST, description="unless given, set from the first rewards"
+    )
     max_grad_norm: float = Field(10.0, gt=0)
 
     @model_validator(mode="after")

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import Field
 
-from covey.config import Model
+from covey.config import Model, check_limits
 from covey.errors import InputError
 from covey.policy.spec import Spec
 
@@ -23,6 +23,7 @@ INPUTS = ("observation", "state", "inbox", "mask")
 OUTPUTS = ("action", "next_state", "outbox")
 ILLEGAL = -1e9  # the value of an action that the mask forbids
 _PREFIX = "covey."
+_RUN_FILES = (".covey-run", "checkpoint.safetensors")
 
 
 class PolicyInfo(Model):
@@ -48,8 +49,9 @@ class PolicyInfo(Model):
             raise InputError(f"{source} is an ONNX model but not a Covey policy: it has no Covey metadata")
         try:
             values = {key: json.loads(text) for key, text in ours.items()}
-        except ValueError:
+        except (ValueError, RecursionError):
             raise InputError(f"{source} has damaged Covey metadata") from None
+        check_limits(values, f"the metadata of {source}")
         if (version := values["format_version"]) != FORMAT_VERSION:
             raise InputError(f"{source} has policy format {version}, and this Covey reads {FORMAT_VERSION}")
         return cls.parse(values, f"{source}: metadata ")
@@ -60,7 +62,11 @@ def find_policy(name: str | Path) -> Path:
     path = Path(name)
     if path.is_dir() and (path / "policy.onnx").exists():
         return path / "policy.onnx"
+    if any((path / file).exists() for file in _RUN_FILES):
+        raise InputError(f"the run in {path} is unfinished: resume or export it")
     shipped = SHIPPED / f"{path.name}.onnx"
     if not path.is_file() and str(name) == path.name and shipped.exists():
         return shipped.resolve()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder with no policy.onnx: name a policy file or a run")
     return path

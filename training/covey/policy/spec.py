@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from covey.config import Model
+from covey.config import LARGEST, SMALLEST, Model
 
 Floats = NDArray[np.float64]
 
@@ -42,10 +42,10 @@ class Motion(Model):
 class FlightScale(Model):
     """Task units as metres east, north and up of the task's origin."""
 
-    metres_per_unit: float = Field(gt=0)
-    base_height_m: float = Field(ge=0, description="the height of a flat task, or of level 0")
-    metres_per_level: float = Field(0.0, ge=0, description="0 for a flat task")
-    step_s: float = Field(2.0, gt=0)
+    metres_per_unit: float = Field(ge=SMALLEST, le=LARGEST)
+    base_height_m: float = Field(ge=0, le=LARGEST, description="the height of a flat task, or of level 0")
+    metres_per_level: float = Field(0.0, ge=0, le=LARGEST, description="0 for a flat task")
+    step_s: float = Field(2.0, ge=SMALLEST, le=LARGEST)
 
     def to_metres(self, positions: Floats) -> Floats:
         """[..., 2 or 3] task units as [..., 3] metres."""

@@ -100,5 +100,5 @@ def load(folder: Path) -> dict[str, Any]:
             if version == "1":  # always one worker
                 state |= {"other_workers": [], "config": state["config"] | {"workers": 1}}
             return state
-    except safetensors.SafetensorError:
+    except (safetensors.SafetensorError, json.JSONDecodeError, RecursionError):
         raise InputError(f"{path} is truncated or damaged") from None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tomli_w
 from pydantic import Field
 
-from covey.config import Model, merged, parse_assignments, read_toml
+from covey.config import Model, merged, nested, parse_assignments, parse_toml, read_toml
 from covey.errors import InputError
 
 FORMAT_VERSION = 1
@@ -59,7 +59,7 @@ class Plan(Model):
             name = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", "-".join([str(number), *words]))[:80]
             records = sorted((begun_in / RUNS / name).glob("seed-*/config.toml")) if begun_in else []
             below = merged({"workers": 1}, *map(read_toml, records[:1]))
-            yield name, merged(below, self.config, *map(_nested, chosen.items()))
+            yield name, merged(below, self.config, *map(nested, chosen, values))
 
     def trials(self, out: Path, begun: bool = False) -> list[Trial]:
         """Seed by seed, so that a sweep stopped early has every variant equally often."""
@@ -84,13 +84,6 @@ class Plan(Model):
                 raise InputError(f"the grid's {key} has the same value twice")
 
 
-def _nested(assignment: tuple[str, Any]) -> dict[str, Any]:
-    key, value = assignment
-    for part in reversed(key.split(".")):
-        value = {part: value}
-    return value
-
-
 def parse_grid(assignments: list[str]) -> dict[str, list[Any]]:
     """`settings.lr=0.001,0.003` or `algo=ppo,mappo` as lists by key."""
     grid: dict[str, list[Any]] = {}
@@ -99,7 +92,7 @@ def parse_grid(assignments: list[str]) -> dict[str, list[Any]]:
         if not (key and text):
             raise InputError(f"--grid takes KEY=VALUE,VALUE,..., not {assignment!r}")
         try:
-            values = tomllib.loads(f"values = [{text}]")["values"]
+            values = parse_toml(f"[{text}]", "--grid", key)
         except tomllib.TOMLDecodeError:
             values = [parse_assignments([f"value={word.strip()}"])["value"] for word in text.split(",")]
         grid.setdefault(key, []).extend(values)

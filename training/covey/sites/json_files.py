@@ -59,9 +59,14 @@ class _Polygons(_Foreign):
     coordinates: list[Rings]
 
 
+def _whole_number(digits: str) -> int | float:
+    """One too long for a machine integer becomes a float, which its field's own limits then check."""
+    return int(digits) if len(digits) < 19 else float(digits)
+
+
 def read_json(survey: Survey) -> None:
     try:
-        content = json.loads(read_text(survey.path, MAX_FILE_BYTES))
+        content = json.loads(read_text(survey.path, MAX_FILE_BYTES), parse_int=_whole_number)
         if isinstance(content, dict) and "fileType" in content:
             _read_plan(survey, content)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from covey.config import Model
+from covey.config import LARGEST, SMALLEST, Model
 from covey.policy.spec import FlightScale, Motion, Spec
 from covey.tasks import coverage_baselines
 from covey.tasks.base import MAX_VEHICLES, Baseline, Envs, Marker, Scene, Task
@@ -46,12 +46,14 @@ class CoverageRules(Model):
     targets: int = Field(25, ge=1, le=100_000)
     fixed_targets: tuple[tuple[float, float], ...] | None = Field(None, min_length=1, max_length=100_000)
     max_steps: int = Field(40, ge=1, le=100_000)
-    move: float = Field(0.04, gt=0, le=1)
-    watch_radius: float = Field(0.24, gt=0, le=2)
-    sense_radius: float = Field(0.36, gt=0, le=2)
+    move: float = Field(0.04, ge=SMALLEST, le=1)
+    watch_radius: float = Field(0.24, ge=SMALLEST, le=2)
+    sense_radius: float = Field(0.36, ge=SMALLEST, le=2)
     start_spread: float = Field(0.1, ge=0, le=0.5, description="starts are this far from the centre at most")
-    battery_kwh: float | None = Field(None, gt=0, description="a vehicle that has used this much drops out")
-    energy_step_s: float = Field(60.0, gt=0)
+    battery_kwh: float | None = Field(
+        None, ge=SMALLEST, le=LARGEST, description="a vehicle that has used this much drops out"
+    )
+    energy_step_s: float = Field(60.0, gt=0, le=LARGEST)
     aircraft: AirTaxi = Field(default_factory=AirTaxi)
     flight: FlightScale = FlightScale(metres_per_unit=100, base_height_m=10)
 

@@ -4,22 +4,22 @@ import math
 
 from pydantic import Field
 
-from covey.config import Model
+from covey.config import LARGEST, SMALLEST, Model
 
 
 class AirTaxi(Model):
-    speed_m_s: float = Field(73.762, ge=0)
-    weight_n: float = Field(17_799.0, gt=0)
-    rotor_radius_m: float = Field(1.45, gt=0)
-    disc_area_m2: float = Field(6.61, gt=0)
-    solidity: float = Field(0.2449, gt=0)
-    rotor_rad_s: float = Field(78.0, gt=0)
-    tip_speed_m_s: float = Field(112.776, gt=0)
-    air_density_kg_m3: float = Field(1.225, gt=0)
-    fuselage_drag_ratio: float = Field(0.01, ge=0)
-    induced_speed_m_s: float = Field(26.45, gt=0)
-    drag_coefficient: float = Field(0.045, ge=0)
-    induced_drag_factor: float = Field(0.052, ge=0)
+    speed_m_s: float = Field(73.762, ge=0, le=LARGEST)
+    weight_n: float = Field(17_799.0, ge=SMALLEST, le=LARGEST)
+    rotor_radius_m: float = Field(1.45, ge=SMALLEST, le=LARGEST)
+    disc_area_m2: float = Field(6.61, ge=SMALLEST, le=LARGEST)
+    solidity: float = Field(0.2449, ge=SMALLEST, le=LARGEST)
+    rotor_rad_s: float = Field(78.0, ge=SMALLEST, le=LARGEST)
+    tip_speed_m_s: float = Field(112.776, ge=SMALLEST, le=LARGEST)
+    air_density_kg_m3: float = Field(1.225, ge=SMALLEST, le=LARGEST)
+    fuselage_drag_ratio: float = Field(0.01, ge=0, le=LARGEST)
+    induced_speed_m_s: float = Field(26.45, ge=SMALLEST, le=LARGEST)
+    drag_coefficient: float = Field(0.045, ge=0, le=LARGEST)
+    induced_drag_factor: float = Field(0.052, ge=0, le=LARGEST)
 
     @property
     def _blade_air_kg_m(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from covey.config import Model
+from covey.config import LARGEST, SMALLEST, Model
 from covey.policy.spec import FlightScale, Motion, Spec
 from covey.tasks import escort_baselines
 from covey.tasks.base import MAX_VEHICLES, Baseline, Envs, Marker, Scene, Task
@@ -22,15 +22,19 @@ class EscortRules(Model):
     vehicles: int = Field(20, ge=1, le=MAX_VEHICLES)
     size: int = Field(100, ge=8, le=2000, description="cells along each side of the map")
     max_steps: int = Field(160, ge=1, le=100_000)
-    target_start: float = Field(40.0, ge=0, description="the target starts this far from the centre")
+    target_start: float = Field(
+        40.0, ge=0, le=LARGEST, description="the target starts this far from the centre"
+    )
     target_speed: float = Field(0.5, ge=0, le=1, description="and heads through the centre at this speed")
     start_radius: float = Field(25.0, ge=2, le=500, description="vehicles start this near the target")
-    escort_radius: float = Field(12.0, gt=0)
+    escort_radius: float = Field(12.0, ge=SMALLEST, le=LARGEST)
     crowd_radius: float = Field(1.0, ge=0, le=30)
     view_radius: float = Field(3.0, ge=1, le=30)
-    distance_cost: float = Field(0.01, ge=0, description="for each cell from the target, when not escorting")
-    crowd_cost: float = Field(1.0, ge=0)
-    move_cost: float = Field(0.01, ge=0)
+    distance_cost: float = Field(
+        0.01, ge=0, le=LARGEST, description="for each cell from the target, when not escorting"
+    )
+    crowd_cost: float = Field(1.0, ge=0, le=LARGEST)
+    move_cost: float = Field(0.01, ge=0, le=LARGEST)
     flight: FlightScale = FlightScale(metres_per_unit=3, base_height_m=10)
 
     @model_validator(mode="after")

@@ -57,13 +57,15 @@ def task_for_policy(
 
     A file cannot make Covey import a module: for a task that is not built in, the user gives `named`.
     """
+    from covey.config import merged  # the commands import this module, and help must not wait for pydantic
+
     if named is None and info.task not in TRUSTED:
         raise InputError(
             f"this policy's task is {info.task!r:.80}: if you trust that code, name it with --task"
         )
-    changes = {key: value for key, value in (rules or {}).items() if value is not None}
     # The rules of the task `data` only describe its data set's spaces.
     own = {} if info.task == DATA and named not in (None, DATA) else info.rules
+    changes = merged({key: own.get(key) for key in rules or {}}, rules or {})
     task = make_task(named or info.task, own | changes, num_envs)
     for part in ("observation_names", "action_names"):
         if getattr(task.spec, part) != getattr(info.spec, part):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from covey.config import Model
+from covey.config import LARGEST, SMALLEST, Model
 from covey.errors import InputError
 from covey.policy.spec import FlightScale, Motion, Spec
 from covey.tasks import relay_baselines
@@ -29,13 +29,13 @@ class RelayRules(Model):
         description="the source first and the destination last; wins over `layout`",
     )
     random_nodes: int = Field(5, ge=3, le=12, description="in a random chain, with its two ends")
-    mast: float = Field(4.0, ge=0, description="the greatest height of a random chain's nodes")
-    size: float = Field(10.0, gt=0, le=10_000)
-    floor: float = Field(2.0, ge=0, description="the vehicle's least height")
-    link_range: float = Field(5.5, gt=0, le=100_000)
+    mast: float = Field(4.0, ge=0, le=LARGEST, description="the greatest height of a random chain's nodes")
+    size: float = Field(10.0, ge=SMALLEST, le=10_000)
+    floor: float = Field(2.0, ge=0, le=LARGEST, description="the vehicle's least height")
+    link_range: float = Field(5.5, ge=SMALLEST, le=100_000)
     seen_nodes: int = Field(2, ge=1, le=MAX_NODES, description="how many of the nearest nodes are observed")
-    move: float = Field(0.3, gt=0, le=10_000, description="the longest move along each axis")
-    move_cost: float = Field(0.1, ge=0)
+    move: float = Field(0.3, ge=SMALLEST, le=10_000, description="the longest move along each axis")
+    move_cost: float = Field(0.1, ge=0, le=LARGEST)
     max_steps: int = Field(40, ge=1, le=100_000)
     start_spread: float = Field(
         1.0, ge=0, le=1, description="for a curriculum: below 1, starts are drawn in towards the gap"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from covey.config import Model
+from covey.config import LARGEST, SMALLEST, Model
 from covey.policy.spec import Spec
 from covey.tasks import skirmish_baselines, skirmish_senses
 from covey.tasks.base import Baseline, Envs, Marker, Scene, Task
@@ -22,18 +22,20 @@ _GROUPS = 3
 class SkirmishRules(Model):
     vehicles: int = Field(5, ge=1, le=100)
     opponents: int = Field(6, ge=1, le=100)
-    size: float = Field(32.0, gt=0, le=10_000)
+    size: float = Field(32.0, ge=SMALLEST, le=10_000)
     max_steps: int = Field(200, ge=1, le=100_000)
     health: int = Field(45, ge=1, le=10_000)
     damage: int = Field(6, ge=1, le=10_000)
-    reach: float = Field(5.0, gt=0, description="how far a shot carries")
-    sight: float = Field(9.0, gt=0, le=10_000)
-    move: float = Field(1.125, gt=0)
+    reach: float = Field(5.0, gt=0, le=LARGEST, description="how far a shot carries")
+    sight: float = Field(9.0, ge=SMALLEST, le=10_000)
+    move: float = Field(1.125, ge=SMALLEST, le=LARGEST)
     reload_steps: int = Field(1, ge=0, le=1000, description="steps without a shot after each one")
-    start_spread: float = Field(1.5, ge=0, description="the team starts this near the centre on each axis")
+    start_spread: float = Field(
+        1.5, ge=0, le=LARGEST, description="the team starts this near the centre on each axis"
+    )
     group_offsets: tuple[float, float] = Field((5.0, 14.0), description="from the centre, on both axes")
-    group_spread: float = Field(1.0, ge=0)
-    total_reward: float = Field(20.0, gt=0, description="for all of the opponents' health")
+    group_spread: float = Field(1.0, ge=0, le=LARGEST)
+    total_reward: float = Field(20.0, gt=0, le=LARGEST, description="for all of the opponents' health")
 
     @model_validator(mode="after")
     def _is_playable(self) -> Self:

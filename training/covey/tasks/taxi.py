@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from covey.config import Model
+from covey.config import LARGEST, Model
 from covey.policy.spec import FlightScale, Motion, Spec
 from covey.tasks import taxi_routes
 from covey.tasks.base import Baseline, Envs, Marker, Scene, Task
@@ -42,8 +42,8 @@ class TaxiRules(Model):
     fixed_passengers: tuple[Cell, ...] | None = Field(None, min_length=1, max_length=MAX_PASSENGERS)
     slots: int = Field(4, ge=1, le=MAX_PASSENGERS, description="of more passengers, the nearest are observed")
     max_steps: int = Field(200, ge=1, le=100_000)
-    pick_up_reward: float = 10.0
-    arrival_reward: float = 20.0
+    pick_up_reward: float = Field(10.0, ge=-LARGEST, le=LARGEST)
+    arrival_reward: float = Field(20.0, ge=-LARGEST, le=LARGEST)
     flight: FlightScale = FlightScale(metres_per_unit=5, base_height_m=2, metres_per_level=2)
 
     @property
