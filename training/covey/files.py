@@ -1,12 +1,15 @@
 """Reading users' files within limits, and writing ours without losing any."""
 
 import os
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from covey.errors import InputError
+
+SCRATCH = ".*.partial"
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -15,6 +18,8 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
             content = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError:
+        raise InputError(f"cannot read {path}: this system's file names cannot hold those letters") from None
     if len(content) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB")
     return content
@@ -31,7 +36,8 @@ def read_text(path: Path, max_bytes: int) -> str:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` whole, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
+    # Each writer has its own. tempfile's would be readable by their owner alone.
+    scratch = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         yield scratch
         with scratch.open("rb+") as file:
@@ -44,6 +50,23 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_atomic(path: Path, content: bytes | str) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def remove_scratch_files(folder: Path) -> None:
+    """Clear what killed writers left. The caller must hold the folder's lock."""
+    for scratch in filter(Path.is_file, folder.glob(SCRATCH)):
+        scratch.unlink()
+
+
+def check_output_file(path: Path, overwrite: bool) -> None:
+    """Refuse, before the work starts, a file that is in the way or that could not be written."""
+    if path.is_dir():
+        raise InputError(f"{path} already exists, and is a folder: name a file")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} already exists: choose another file, or pass --overwrite")
+    parent = next(filter(Path.exists, path.absolute().parents))
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"cannot write {path}: {parent} is not a folder that you can write to")
 
 
 def claim_folder(
@@ -64,7 +87,7 @@ def claim_folder(
         raise InputError(f"{folder} is not empty and has no {marker}: choose another folder")
     if not overwrite:
         raise InputError(f"{folder} is already in use: choose another folder, or {hint}")
-    for entry in [entry for pattern in (*ours, marker) for entry in folder.glob(pattern)]:
+    for entry in [entry for pattern in (*ours, SCRATCH, marker) for entry in folder.glob(pattern)]:
         if entry.is_dir() and not entry.is_symlink():
             shutil.rmtree(entry)
         else:

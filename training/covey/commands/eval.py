@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from covey.commands.options import Loss, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
+from covey.commands.options import Loss, Overwrite, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
 from covey.errors import InputError
 from covey.reports.terminal import counted
@@ -25,16 +25,19 @@ def command(
     task: OwnTask = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     trace: Annotated[Path | None, Option(help="Write every position to this .npz file.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a policy on unseen episodes."""
     import numpy as np
 
-    from covey.files import atomic
+    from covey.files import atomic, check_output_file
     from covey.policy.radio import Radio
     from covey.runs.evaluate import evaluate
 
     if trace and trace.suffix != ".npz":
         raise InputError(f"--trace takes a file ending in .npz, not {trace}")
+    if trace:
+        check_output_file(trace, overwrite)
     result = evaluate(
         policy,
         episodes=episodes,

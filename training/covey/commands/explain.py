@@ -33,6 +33,10 @@ def command(
     from covey.explaining.table import table
     from covey.policy.radio import Radio
 
+    if out:
+        from covey.explaining.picture import check_picture_file
+
+        check_picture_file(out, overwrite)
     explanation = explain(
         policy,
         step=step,

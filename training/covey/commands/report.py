@@ -17,7 +17,7 @@ def command(
         str | None, Option(help="The score to compare runs by, if not the task's main one.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not a report.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is in the way.")] = False,
 ) -> None:
     """Compare runs, or build a flight's page."""
     from covey.reports.report import report

@@ -75,7 +75,7 @@ def make_dataset(
 
         resolve(_expert_config(plan, seed, whole_rules), {"task": task})  # refused before anything is removed
 
-    claim_folder(folder, marker=MARKER, ours=(store.DATA, EXPERT, ".*.partial"), overwrite=overwrite)
+    claim_folder(folder, marker=MARKER, ours=(store.DATA, EXPERT), overwrite=overwrite)
     (folder / MARKER).touch()
     if act is None and plan.expert_episodes:
         act = _trained_expert(task, folder / EXPERT, _expert_config(plan, seed, whole_rules), quiet)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from covey.errors import InputError
-from covey.files import atomic
+from covey.files import atomic, check_output_file
 
 if TYPE_CHECKING:
     from covey.explaining.explanation import Explanation
@@ -24,11 +24,14 @@ _COLOURS = {"idle": ORANGE, "served": GREEN, "out": GREY}
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
-def draw(explanation: "Explanation", path: Path, top: int, overwrite: bool) -> None:
+def check_picture_file(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"the picture's name must end in {', '.join(FORMATS)}, and {path} does not")
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} already exists: choose another file, or pass --overwrite")
+    check_output_file(path, overwrite)
+
+
+def draw(explanation: "Explanation", path: Path, top: int, overwrite: bool) -> None:
+    check_picture_file(path, overwrite)
     panels = [
         ["features", "values"],
         ["features", "values" if explanation.attention is None else "attention"],

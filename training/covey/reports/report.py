@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.errors import InputError
+from covey.files import check_output_file
 from covey.reports.flight_log import PAGE, is_flight
 from covey.reports.page import is_our_page
 
@@ -24,7 +25,10 @@ class Report:
 def report(
     *folders: str | Path, out: str | Path | None = None, metric: str | None = None, overwrite: bool = False
 ) -> Report:
-    """`folders` are one flight, or any runs and sweeps. Only a page that Covey wrote is replaced unasked."""
+    """`folders` are one flight, or any runs and sweeps.
+
+    Without `out`, Covey's own page in the default place is rebuilt. Any other file needs `overwrite`.
+    """
     paths = [Path(folder) for folder in folders]
     if not paths:
         raise InputError("name a flight, or the runs or sweeps to compare")
@@ -35,6 +39,7 @@ def report(
         raise InputError(
             f"{page} exists and is not a Covey report: choose another --out, or pass --overwrite"
         )
+    check_output_file(page, overwrite or not out)
     if flight := next(filter(is_flight, paths), None):
         from covey.reports.flight_page import write_flight_report
         from covey.reports.flight_summary import format_summary

@@ -9,7 +9,7 @@ import onnx
 import torch
 
 from covey.errors import CoveyError, InputError
-from covey.files import write_atomic
+from covey.files import check_output_file, write_atomic
 from covey.networks.actor import Actor, TorchRunner
 from covey.policy.format import ILLEGAL, PolicyInfo
 from covey.policy.runner import Outputs, Policy, Runner
@@ -90,8 +90,7 @@ def export_actor(actor: Actor, config: TrainConfig, path: Path) -> Policy:
 
 def export(run: str | Path, out: str | Path, *, task: str | None = None, overwrite: bool = False) -> Policy:
     """Export a run's latest checkpoint. A task that is not built in must be named again."""
-    if Path(out).is_dir() or (Path(out).exists() and not overwrite):
-        raise InputError(f"{out} already exists: choose another file, or pass --overwrite")
+    check_output_file(Path(out), overwrite)
     state = checkpoint.load(Path(run))
     if state["config"]["task"] == DATA and task not in (None, DATA):
         raise InputError(

@@ -7,7 +7,6 @@ depend on the weights. So that graph is kept without them, in `__pycache__` as n
 import hashlib
 import inspect
 import logging
-import os
 import warnings
 from contextlib import suppress
 from importlib.metadata import version
@@ -20,6 +19,7 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 from torch import Tensor
 
+from covey.files import write_atomic
 from covey.networks.actor import Actor
 from covey.policy.format import OUTPUTS
 from covey.policy.spec import Spec
@@ -34,10 +34,7 @@ def traced(actor: Actor, spec: Spec) -> onnx.ModelProto:
         return _export(actor, spec, {})
     blank, path = _export(actor, spec, _weights(actor)), _kept_path(actor, spec)
     with suppress(OSError):  # an install that cannot be written to traces every time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = path.with_suffix(f".{os.getpid()}")
-        scratch.write_bytes(blank.SerializeToString())
-        scratch.replace(path)
+        write_atomic(path, blank.SerializeToString())
     return _filled(blank, actor)
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from covey.config import Model
 from covey.errors import InputError
-from covey.files import write_atomic
+from covey.files import check_output_file, write_atomic
 from covey.policy.format import PolicyInfo
 from covey.policy.runner import Policy
 from covey.runs.evaluate import evaluate
@@ -54,8 +54,7 @@ def wrap(
     """`model` maps the task's raw observations to a value for each action, or to the action itself."""
     _Request.parse({"episodes": episodes})
     path = Path(out)
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} already exists: choose another file, or pass --overwrite")
+    check_output_file(path, overwrite)
     probe = make_task(task, rules, PROBE_EPISODES)
     described = {"task": task, "rules": probe.rules.model_dump(mode="json"), "spec": probe.spec}
     if not isinstance(model, str | Path):
