@@ -186,7 +186,9 @@ def explain(
     if flight is None:
         built = task_for_policy(policy.info, task, merged(rules or {}, {"vehicles": vehicles}))
         spec, source = built.spec, f"seed {seed or 0}"
-        moment = played(policy, built, radio or Radio(), seed or 0, episode, step)
+        radio = radio or Radio()
+        radio.check_team(spec.vehicles)
+        moment = played(policy, built, radio, seed or 0, episode, step)
     elif rules or any(option is not None for option in (seed, vehicles, radio)):
         raise InputError("a recorded flight has its own seed, team, rules and radio: leave them out")
     else:

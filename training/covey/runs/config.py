@@ -25,7 +25,7 @@ _SHORTEST_SHARED_RUN = 200_000  # steps; a second worker takes a second or two t
 class Stage(Model):
     """An earlier part of a curriculum. Its tables are laid over the run's own."""
 
-    steps: int = Field(ge=1)
+    steps: int = Field(ge=1, le=10**12)
     rules: dict[str, Any] = Field(default_factory=dict)
     settings: dict[str, Any] = Field(default_factory=dict)
 
@@ -143,4 +143,5 @@ def _completed(values: Mapping[str, Any]) -> TrainConfig:
     task = make_task(config.task, config.rules)
     settings = find_algorithm(config.algo).Settings.parse(config.settings, "settings.")
     whole = {"rules": task.rules.model_dump(mode="json"), "settings": settings.model_dump(mode="json")}
-    return config.model_copy(update=whole)
+    # One radio file serves training and flight, and only a flight has a link to the ground.
+    return config.model_copy(update=whole | {"radio": config.radio.model_copy(update={"ground": None})})

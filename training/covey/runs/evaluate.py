@@ -101,6 +101,7 @@ def evaluate(
         from covey.sites.fit import lay_out
 
         probe = make_task(name, probe.rules.model_dump() | lay_out(site, probe).rules)
+    radio.check_team(probe.spec.vehicles)
     chunk = min(max(1, ROWS_AT_ONCE // probe.spec.vehicles), probe.max_envs)
     parts: list[Episodes] = []
     for first in range(0, episodes, chunk):

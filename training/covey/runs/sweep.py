@@ -19,13 +19,14 @@ from covey.errors import CoveyError, InputError
 from covey.files import claim_folder, write_atomic
 from covey.reports.report import PAGE, Report, report
 from covey.reports.run_records import read_curves
+from covey.reports.terminal import printable
 from covey.runs import sweep_plan
 from covey.runs.config import TrainConfig, resolve
 from covey.runs.cores import usable_cores
 from covey.runs.sweep_plan import Plan, Trial, first_difference, flattened
 from covey.runs.sweep_ray import check_room, cluster_ray, local_ray
 from covey.runs.sweep_worker import News, Worker, check_version, packed, unpack
-from covey.runs.train import POLICY, check_sources, on_site
+from covey.runs.train import POLICY, check_partitions, check_sources, on_site
 from covey.tasks.registry import TRUSTED
 
 LOCK = ".covey-sweep"
@@ -68,6 +69,8 @@ def sweep(
     wholes = {name: resolve(variant) for name, variant in plan.variants(folder if resuming else None)}
     for whole in wholes.values():
         check_sources(whole.model_copy(update={"device": "cpu"}) if address else whole, folder)
+        if not resuming:
+            check_partitions(whole)
     runs = [_Run(trial, wholes[trial.folder.parent.name]) for trial in plan.trials(folder, resuming)]
 
     def claim() -> None:
@@ -76,7 +79,9 @@ def sweep(
         claim_folder(folder, marker=sweep_plan.FILE, ours=ours, overwrite=overwrite, hint=hint)
         write_atomic(folder / sweep_plan.FILE, plan.to_toml())
 
-    if not (resuming or overwrite) and folder.is_dir() and any(folder.iterdir()):
+    in_use = folder.is_dir() and any(folder.iterdir())
+    replacing = overwrite and (folder / sweep_plan.FILE).exists()
+    if folder.is_file() or (in_use and not (resuming or replacing)):
         claim()  # refuses now, before Ray has taken seconds to start
     if resuming and all(run.finished for run in runs):
         return report(folder)
@@ -257,7 +262,7 @@ def _progress_bar(runs: list[_Run], quiet: bool) -> Iterator[Watcher]:
             share = done + sum(run.share_done for run in left)
             bar.update(row, description=f"{done} of {len(runs)} runs", completed=share)
             if line:
-                console.print(line)
+                console.print(printable(line))
 
         watch("")
         yield watch

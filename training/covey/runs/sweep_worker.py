@@ -73,7 +73,9 @@ class Worker:
 
     def _train(self, trial: Trial) -> None:
         try:
-            train(trial.config["task"], trial.folder, config=trial.config, resume=True, quiet=True)
+            # The sweep checked the radio when it began, and an older one must still finish.
+            config = trial.config
+            train(config["task"], trial.folder, config=config, resume=True, quiet=True, check_radio=False)
         except CoveyError as error:
             self._error = error
         except BaseException as error:  # a user's task may raise anything, and the other runs go on

@@ -13,7 +13,7 @@ from covey.algorithms.crew import Crew
 from covey.algorithms.registry import find_algorithm
 from covey.config import merged, read_toml
 from covey.errors import InputError
-from covey.files import claim_folder, write_atomic
+from covey.files import claim_folder, remove_scratch_files, write_atomic
 from covey.policy.runner import Policy
 from covey.runs import checkpoint, curves
 from covey.runs.config import TrainConfig, resolve
@@ -26,7 +26,8 @@ from covey.tasks.registry import find_task, make_task
 CONFIG = "config.toml"
 POLICY = "policy.onnx"
 LOCK = ".covey-run"
-_OURS = (CONFIG, checkpoint.FILE, curves.FILE, curves.EVENTS, POLICY, "stage-[0-9]*", "dataset", ".*.partial")
+_STAGES = "stage-[0-9]*"
+_OURS = (CONFIG, checkpoint.FILE, curves.FILE, curves.EVENTS, POLICY, _STAGES, "dataset")
 
 
 def train(
@@ -38,6 +39,7 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
+    check_radio: bool = True,
     **options: Any,
 ) -> Policy:
     """Train, and return the exported policy. `options` are `TrainConfig`'s keys, and win over `config`."""
@@ -49,10 +51,14 @@ def train(
     given = on_site(merged(table, options, paths, {"task": task}), site)
     if resume and overwrite:
         raise InputError("choose --resume or --overwrite, not both")
+    if resume and (folder / POLICY).exists() and not (folder / checkpoint.FILE).exists():
+        raise InputError(f"{folder} is not empty: it has a {POLICY}, but no checkpoint to resume from")
     resuming = resume and (folder / CONFIG).exists()
     whole = _resumed(folder, given) if resuming else resolve(given)
     if not resuming:
         check_sources(whole, folder)
+        if check_radio:
+            check_partitions(whole)
         if (folder / LOCK).exists():
             with _locked(folder):
                 pass
@@ -64,6 +70,8 @@ def train(
             hint="pass --resume or --overwrite",
         )
     with _locked(folder):
+        for place in (folder, *folder.glob(_STAGES)):
+            remove_scratch_files(place)
         if not resuming:
             write_atomic(folder / CONFIG, whole.to_toml())
         init_from = Path(whole.init_from) if whole.init_from else None
@@ -73,7 +81,7 @@ def train(
                 write_atomic(stage_folder / CONFIG, stage.to_toml())
                 _run(stage, stage_folder, init_from, f"stage {index + 1}", quiet, crew)
                 init_from = stage_folder
-            loop = _run(whole, folder, init_from, f"{task} · {whole.algo}", quiet, crew)
+            loop = _run(whole, folder, init_from, f"{task}, {whole.algo}", quiet, crew)
         return export_actor(loop.algorithm.actor, whole, folder / POLICY)
 
 
@@ -94,6 +102,12 @@ def check_sources(config: TrainConfig, folder: Path) -> None:
     for source in filter(None, (config.init_from, config.dataset)):
         if Path(source).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{source} is inside --out {folder}: choose another folder")
+
+
+def check_partitions(config: TrainConfig) -> None:
+    """A curriculum's teams may differ, and a partition need only suit the largest."""
+    parts = (config, *map(config.stage, range(len(config.stages))))
+    config.radio.check_team(max(make_task(part.task, part.rules).spec.vehicles for part in parts))
 
 
 def _resumed(folder: Path, given: Mapping[str, Any]) -> TrainConfig:
