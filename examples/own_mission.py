@@ -3,6 +3,7 @@
     covey fly coverage --out out/own --own-mission &
     source out/own/swarm.env && python examples/own_mission.py out/own/swarm.json
 
+With --remote it runs the same way: the topics sign and verify with the plan's key.
 Here the sensors are the task's own `observe`. Put your perception in `sense`.
 """
 
@@ -11,18 +12,18 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
-from std_msgs.msg import Float64MultiArray
 
 from covey.tasks.registry import make_task
+from covey_flight.ground.mission.ground_plan import origin_around
+from covey_flight.nodes import topics
+from covey_flight.nodes.shell import PlanNode
 from covey_flight.onboard.messages import Beacon, Command, Phase
 from covey_flight.plan import FlightPlan
 
 plan = FlightPlan.read(Path(sys.argv[1]))
 task = make_task(plan.task, plan.rules)
 task.begin(np.array([0]), np.array(plan.episode_keys[:1], np.uint64))
-goals = np.column_stack([np.array(plan.pads_enu_m), plan.to_enu(task.positions[0])[:, 2]])
+starts = plan.to_enu(task.positions[0])
 
 
 def sense(positions_enu_m: np.ndarray) -> np.ndarray:
@@ -31,20 +32,19 @@ def sense(positions_enu_m: np.ndarray) -> np.ndarray:
     return task.observe(np.array([0]))[0]
 
 
-sense(goals)  # the first call loads the task's kernels, so make it on the ground
+sense(starts)  # the first call loads the task's kernels, so make it on the ground
 rclpy.init()
-node = rclpy.create_node("own_mission", parameter_overrides=[Parameter("use_sim_time", value=plan.simulated)])
-latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-orders = node.create_publisher(Float64MultiArray, "/swarm/orders", latched)
-senses = [
-    node.create_publisher(Float64MultiArray, f"/vehicle_{n}/observation", 2) for n in range(plan.vehicles)
-]
-phases, positions = np.zeros(plan.vehicles), np.zeros((plan.vehicles, 3))
+node = PlanNode("own_mission", "/swarm", plan)
+send_order = topics.ORDERS.sender(node)
+senses = [topics.OBSERVATION.of(vehicle).sender(node) for vehicle in range(plan.vehicles)]
+beacons = np.full((plan.vehicles, Beacon.size(plan.vehicles)), np.nan)
+phases, positions = beacons[:, Beacon.PHASE], beacons[:, Beacon.POSITION]
+lat_lon_deg = beacons[:, Beacon.LAT_DEG : Beacon.LON_DEG + 1]
+origin_deg, goals = (np.nan, np.nan), np.full((plan.vehicles, 3), np.nan)
 
 
-def hear(beacon: Float64MultiArray) -> None:
-    vehicle = int(beacon.data[Beacon.VEHICLE])
-    phases[vehicle], positions[vehicle] = beacon.data[Beacon.PHASE], beacon.data[Beacon.POSITION]
+def hear(beacon: np.ndarray) -> None:
+    beacons[int(beacon[Beacon.VEHICLE])] = beacon
 
 
 def now_s() -> float:
@@ -52,20 +52,28 @@ def now_s() -> float:
 
 
 def order(command: Command, for_s: float = 0.5) -> None:
-    """Vehicles that hear no order for 1.5 s hold, and after 5 s they land."""
+    """Vehicles that hear no order for 1.5 s hold, and later fly home."""
     end_s = now_s() + for_s
     while (next_s := min(now_s() + 0.5, end_s)) > now_s():
-        orders.publish(Float64MultiArray(data=[now_s(), command, np.nan, np.nan, *goals.ravel()]))
+        send_order([now_s(), command, *origin_deg, *goals.ravel()])
         while now_s() < next_s:
             rclpy.spin_once(node, timeout_sec=0.1)
 
 
-node.create_subscription(Float64MultiArray, "/swarm/beacons", hear, qos_profile_sensor_data)
+topics.BEACONS.listen(node, hear)
+while not ((phases == Phase.READY).all() and np.isfinite(lat_lon_deg).all()):
+    order(Command.WAIT)
+if not plan.origin_known:  # real vehicles without a site: lay the task around them
+    origin = origin_around(lat_lon_deg, starts, plan)
+    origin_deg = (origin.lat_deg, origin.lon_deg)
+while np.isnan(positions).any():
+    order(Command.WAIT)
+goals = np.column_stack([positions[:, :2], starts[:, 2]])
 while (phases < Phase.FLYING).any():
     order(Command.GO)
 for step in range(plan.spec.max_steps):
-    for publisher, features in zip(senses, sense(positions), strict=True):
-        publisher.publish(Float64MultiArray(data=[now_s(), 0, step, 1, *features.tolist()]))
+    for send, features in zip(senses, sense(positions), strict=True):
+        send([now_s(), 0, step, 1, *features])
     order(Command.TASK, plan.scale.step_s)
 while (phases < Phase.LANDED).any():
     order(Command.LAND)

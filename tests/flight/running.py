@@ -109,6 +109,11 @@ def _alive(process):
     return False
 
 
+def command(name, folder):
+    """`covey command`, as a process of its own, since it starts ROS."""
+    return subprocess.run([COVEY, "command", name, folder], capture_output=True, text=True)
+
+
 def joined(out):
     """The environment in which a process of the user's is part of that flight's ROS network."""
     printed = subprocess.check_output(["sh", "-c", '. "$0" && env -0', out / "swarm.env"], text=True)

@@ -81,6 +81,8 @@ def test_when_the_mission_node_is_killed_everyone_lands_and_the_report_says_so(t
         assert flight.finish() == 1
     flown = records.summary(flight.out)
     assert flown["landed"] == 2 and "mission node was lost" in (flight.out / "report.html").read_text()
+    for vehicle in range(2):  # it found the loss by itself, and was not told to land
+        assert "mission node" in (flight.out / f"logs/vehicle_{vehicle}.log").read_text()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 
 def tethered(argv: Sequence[str], last_signal: str) -> list[str]:
@@ -32,7 +32,11 @@ class Children:
     ) -> None:
         """Without a `log`, it writes to this process's own output."""
         with ExitStack() as files:
-            output = files.enter_context(log.open("wb")) if log else None
+            output: IO[bytes] | int | None
+            try:
+                output = files.enter_context(log.open("wb")) if log else None
+            except OSError:  # a full disk costs the log, not the process
+                output = subprocess.DEVNULL
             self.running[name] = subprocess.Popen(
                 argv,
                 env=env,

@@ -5,13 +5,17 @@ import shlex
 import shutil
 import signal
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from covey.errors import InputError
+from covey.errors import CoveyError, InputError
 from covey.reports import flight_log
 from covey.reports.flight_summary import UNFINISHED
+from covey_flight import keyfile
+from covey_flight.exits import LANDED_AFTER_FAULT, LOOKOUT_FILE, MISSION_EXITED
 from covey_flight.plan import SIMULATOR_EXITED, VEHICLE_EXITED
 from covey_sim.children import tethered
 from covey_sim.leftovers import restore_parameters
@@ -19,7 +23,8 @@ from covey_sim.network import Domain, loopback_environment
 from covey_sim.stage import check_installed
 from covey_sim.swarm import FlyOptions, describe
 
-MISSION, SIMULATOR = "mission", "simulator"
+MISSION, SIMULATOR, LOOKOUT = "mission", "simulator", "lookout"
+SLOWEST_SIMULATION = 0.25  # times real time, on a busy machine
 
 
 class Process(NamedTuple):
@@ -29,6 +34,8 @@ class Process(NamedTuple):
 
 class Flight:
     """Making one checks the input and claims the folder and a ROS domain. It starts nothing."""
+
+    shown = (MISSION, LOOKOUT)  # the processes whose output is for the crew
 
     def __init__(self, policy: str | Path, out: Path, options: FlyOptions, domain: int | None = None) -> None:
         swarm = describe(policy, options)
@@ -42,12 +49,16 @@ class Flight:
         check_installed(plan)
         self.out, self._remote = out.resolve(), options.remote
         self.domain = Domain(0 if options.remote else domain)
-        self._path = str(swarm.move_into(self.out, options.overwrite))
+        self._path = replace(swarm, plan=keyfile.without_key(plan)).move_into(self.out, options.overwrite)
+        slowest = min(options.speed or 1, SLOWEST_SIMULATION) if plan.simulated else 1
+        self.longest_way_home_s = plan.endurance_s / slowest  # of wall time
         self.logs = self.out / "logs"
         self.logs.mkdir()
         self.processes = (
             [] if plan.own_mission else [Process(MISSION, self._node("covey_flight.nodes.mission"))]
         )
+        if options.remote:
+            self.processes.append(Process(LOOKOUT, self._node("covey_flight.nodes.lookout")))
         if plan.simulated:
             settings = {"speed": float(options.speed or 1), "wind": options.wind, "gui": options.gui}
             flags = [
@@ -68,13 +79,16 @@ class Flight:
         self.environment = self.network | {"ROS_LOG_DIR": str(self.logs), "OMP_NUM_THREADS": "1"}
         self.statuses: dict[str, int] = {}
         self._signalled: set[tuple[str, int]] = set()
+        if plan.key:
+            keyfile.write_with_key(plan, self._path)
 
     @property
     def greeting(self) -> str:
         if self._remote:
             return (
                 f"copy swarm.json and swarm.onnx from {self.out} to each vehicle's host, and there run: "
-                f"ROS_DOMAIN_ID={self.domain.number} python -m covey_flight.nodes.vehicle swarm.json NUMBER"
+                f"ROS_DOMAIN_ID={self.domain.number} python -m covey_flight.nodes.vehicle swarm.json NUMBER\n"
+                f"to command the swarm: covey command land {shlex.quote(str(self.out))}"
             )
         return (
             f"ROS domain {self.domain.number}; to join it: source {shlex.quote(str(self.out / 'swarm.env'))}"
@@ -105,43 +119,79 @@ class Flight:
         running = [process.name for process in self.processes if process.name not in self.statuses]
         if MISSION in running:
             news = signal.Signals[SIMULATOR_EXITED if name == SIMULATOR else VEHICLE_EXITED]
-            return {MISSION: news} if status else {}
+            return {MISSION: news} if status and name != LOOKOUT else {}
+        summary = self._summary() if MISSION in self.statuses else None
+        over = summary is not None and (self.plan.simulated or summary["landed"] == self.plan.vehicles)
+        if LOOKOUT in running:
+            return {LOOKOUT: signal.SIGTERM if over else MISSION_EXITED}
         flying = self._vehicles & set(running)
-        if name == SIMULATOR or not flying or self.recorded:
+        if name == SIMULATOR or not flying or (over and self.plan.simulated):
             return dict.fromkeys(running, signal.SIGTERM)
-        return dict.fromkeys(running, signal.SIGINT) if name == MISSION else {}
+        if name != MISSION:
+            return {}
+        # Those in the air fly home. SIGINT ends a simulator only if the flight has not begun.
+        return {other: MISSION_EXITED if other in flying else signal.SIGINT for other in running}
 
     def conclude(self) -> dict[str, Any]:
         """The summary, once every process has ended."""
         self.domain.close()
+        problems = list(filter(None, [self.retire_key()]))
+        if not self._remote:
+            problems += restore_parameters(self.plan, self.out)
         summary = self._summary() or self._stand_in_summary()
-        if not self._remote and (problems := restore_parameters(self.plan, self.out)):
+        if problems:
             summary |= {
                 "completed": False,
                 "failure": "; ".join(filter(None, [summary["failure"], *problems])),
             }
         return summary
 
+    def retire_key(self) -> str | None:
+        """Take the key out of the flight's folder. Returns what the user must do if that failed."""
+        return keyfile.retire_key(self.plan, self._path) if self.plan.key else None
+
     def _summary(self) -> dict[str, Any] | None:
-        path = self.out / flight_log.SUMMARY
-        summary = json.loads(path.read_text()) if path.exists() else None
-        return summary if summary and summary["failure"] != UNFINISHED else None
+        summary = _stored(self.out / flight_log.SUMMARY)
+        whole = summary.keys() >= {"completed", "landed", "failure"}
+        return summary if whole and summary["failure"] != UNFINISHED else None
 
     def _stand_in_summary(self) -> dict[str, Any]:
         from covey.reports.flight_page import finish_killed_flight
 
-        landed = sum(self.statuses.get(name) == 0 for name in self._vehicles)
+        statuses = [self.statuses.get(name) for name in self._vehicles or [LOOKOUT]]
+        seen = _stored(self.out / LOOKOUT_FILE)
+        if self._remote:
+            landed = seen.get("landed", self.plan.vehicles if statuses == [0] else 0)
+        else:
+            landed = statuses.count(0) + statuses.count(LANDED_AFTER_FAULT)
         if self.plan.own_mission:
-            completed = landed == len(self._vehicles)
-            failure = None if completed else f"a vehicle reported a fault or did not fly: see {self.logs}"
-            return {"completed": completed, "landed": landed, "failure": failure}
-        failure = f"the mission node was lost: its process ended with status {self.statuses.get(MISSION)}"
-        if not flight_log.is_flight(self.out):
-            return {"completed": False, "landed": landed, "failure": failure}
-        return finish_killed_flight(self.out, failure, "every vehicle lands where it is", landed)
+            completed = set(statuses) == {0}
+            failure = seen.get("failure") or f"a vehicle reported a fault or did not fly: see {self.logs}"
+            return {"completed": completed, "landed": landed, "failure": None if completed else failure}
+        if (status := self.statuses.get(MISSION)) in (0, 1):  # it ended by its own choice
+            failure = f"the mission node left no whole {flight_log.SUMMARY}, so the flight has no verdict"
+            outcome = "the recording may be cut short"
+        else:
+            failure = f"the mission node was lost: its process ended with status {status}"
+            outcome = "every vehicle in the air flies home by itself, and lands"
+        try:
+            if flight_log.is_flight(self.out):
+                return finish_killed_flight(self.out, failure, outcome, landed)
+        except OSError as error:
+            failure += f"; cannot write to {self.out}: {error.strerror}"
+        except CoveyError as error:
+            failure += f"; {error}"
+        return {"completed": False, "landed": landed, "failure": failure}
 
     def _node(self, module: str, *arguments: str, last_signal: str = "TERM") -> list[str]:
         # -P keeps the user's folder from shadowing a library. A task of their own is still found there.
-        command = [sys.executable, "-P", "-m", module, self._path, *arguments]
+        command = [sys.executable, "-P", "-m", module, str(self._path), *arguments]
         held_back = ["env", "--block-signal=INT,USR1,USR2"]  # until the node is ready to act on them
-        return [*held_back, *tethered(command, last_signal), "--ros-args", "--disable-external-lib-logs"]
+        return [*held_back, *tethered(command, last_signal), "--ros-args"]
+
+
+def _stored(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or cut short."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}

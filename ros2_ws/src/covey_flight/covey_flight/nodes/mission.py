@@ -3,21 +3,18 @@
 import math
 import signal
 import time
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.duration import Duration
-from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
-from covey.errors import InputError
+from covey.errors import CoveyError, InputError
 from covey.tasks.base import Scene
 from covey_flight.ground.mission.mission import Mission
-from covey_flight.nodes import topics
+from covey_flight.nodes import crew, topics
 from covey_flight.nodes.markers import markers
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run
 from covey_flight.onboard.messages import Decision, Fault, Order
@@ -31,7 +28,7 @@ class MissionNode(PlanNode):
         plan = FlightPlan.read(path)
         super().__init__("mission", "/swarm", plan)
         self.setting("plan", str(path), "the flight plan")
-        self._shell = shell
+        self._shell, self._folder = shell, path.parent
         self.mission = mission = Mission(plan, plan.load_policy(path.parent), path.parent)
         mission.started = self.setting("autostart", plan.autostart, "take off without a call to /swarm/start")
         self._beacons, self._scene = BeaconTray(plan.vehicles), Scene()
@@ -50,20 +47,16 @@ class MissionNode(PlanNode):
             topics.DECISIONS.listen(self, self._hear, lambda data: Decision.unpack(data, plan.spec)),
         )
         topics.FAULTS.listen(self, self._hear, lambda fields: Fault(**fields))
-        for name in ("start", "hold", "resume", "land"):
-            self.create_service(Trigger, name, partial(self._serve, getattr(mission, name)))
+        crew.serve(self, {name: getattr(mission, name) for name in crew.COMMANDS})
         self.every_wall(0.1, self._watch)
         if plan.simulated:
             topics.TRUTH.listen(self, self._hear_truth)
         else:
             self.create_timer(TICK_S / 2, lambda: self._tick(self.wall_time_s()))
 
-    def _serve(
-        self, act: Callable[[], str | None], _: Trigger.Request, response: Trigger.Response
-    ) -> Trigger.Response:
-        refusal = act()
-        response.success, response.message = not refusal, refusal or ""
-        return response
+    def report(self, text: str) -> None:
+        self.mission.log.note("refused", text)
+        self._flush()
 
     def _hear_truth(self, data: np.ndarray) -> None:
         self._clock_due_wall_s = time.monotonic() + CLOCK_SILENT_S
@@ -95,6 +88,7 @@ class MissionNode(PlanNode):
                 "episode": episodes.index,
                 "step": episodes.task.steps[0],
                 "out": mission.team.out.sum(),
+                "refused": self.refusals.total,
             }
             state = "hold" if mission.holding else mission.command.name.lower()
             self._diagnostics.publish(diagnosis(now_s, "mission", mission.failure, state, values))
@@ -122,6 +116,8 @@ class MissionNode(PlanNode):
             self._ack_owed = False
             self._send_ack((topics.MISSION, self._now_s))
         for line, fault in mission.log.news:
+            if self.plan.key:  # it has no services
+                line = line.replace("call /swarm/start", crew.command_line(self._folder, "start"))
             if fault:
                 self.get_logger().error(line)
             else:
@@ -156,7 +152,11 @@ def main(shell: Shell) -> int:
     node = MissionNode(shell, Path(shell.arguments[0]))
     shell.spin([node])
     node.send_order.publisher.wait_for_all_acked(Duration(seconds=0.5))
-    return int(not node.mission.close()["completed"])
+    node.report_refusals(math.inf)
+    try:
+        return int(not node.mission.close()["completed"])
+    except OSError as error:
+        raise CoveyError(f"the flight's summary and report could not be written: {error.strerror}") from None
 
 
 if __name__ == "__main__":

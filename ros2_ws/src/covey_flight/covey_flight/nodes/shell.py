@@ -2,6 +2,8 @@
 
 import signal
 import sys
+import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,22 +20,57 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.task import Future
 from rclpy.utilities import remove_ros_args
 
-from covey.errors import CoveyError
+from covey.errors import CoveyError, InputError
+from covey_flight.console import say
+from covey_flight.exits import CRASHED
+from covey_flight.keyfile import RETIRED
 from covey_flight.onboard.messages import Beacon
 from covey_flight.plan import FlightPlan
+from covey_flight.signing import GROUND, Refusals
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+NO_LOG_FILES = ["--ros-args", "--disable-external-lib-logs"]  # ROS does not start if it cannot make one
 
 
 class PlanNode(Node):
-    """A node of the flight that `plan` describes."""
+    """A node of the flight that `plan` describes. `host` is its vehicle's number, if it is on one.
 
-    def __init__(self, name: str, namespace: str, plan: FlightPlan, sim_time: bool | None = None) -> None:
-        sim_time = plan.simulated if sim_time is None else sim_time
+    The nodes of one process share the `refusals` of the first, which reports them.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        namespace: str,
+        plan: FlightPlan,
+        sim_time: bool | None = None,
+        host: int = GROUND,
+        refusals: Refusals | None = None,
+    ) -> None:
+        if plan.key == RETIRED:
+            raise InputError("this swarm.json is of a flight that has ended: it no longer holds a key")
+        sim_time, open_to_all = plan.simulated if sim_time is None else sim_time, plan.key is None
         super().__init__(
-            name, namespace=namespace, parameter_overrides=[Parameter("use_sim_time", value=sim_time)]
+            name,
+            namespace=namespace,
+            # Through these, anyone could set use_sim_time and so stop the node's timers.
+            start_parameter_services=open_to_all,
+            parameter_overrides=[
+                Parameter("use_sim_time", value=sim_time),
+                Parameter("start_type_description_service", value=open_to_all),
+            ],
         )
-        self.plan = plan
+        self.plan, self.host, self.refusals = plan, host, refusals or Refusals()
+        if plan.key and not refusals:
+            self.every_wall(1.0, lambda: self.report_refusals(time.monotonic()))
+
+    def report_refusals(self, now_s: float) -> None:
+        for text in self.refusals.due(now_s):
+            self.report(text)
+
+    def report(self, text: str) -> None:
+        """Tell the crew of refused messages, or of clocks that disagree."""
+        self.get_logger().warning(text)
 
     def setting(self, name: str, default: Any, description: str) -> Any:
         """A ROS parameter that can be given at the start, and is fixed from then on."""
@@ -96,7 +133,7 @@ class Shell:
         for number in _SIGNALS:
             signal.signal(number, lambda number, _: self.signals.add(number))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        rclpy.init(args=[*sys.argv, *NO_LOG_FILES], signal_handler_options=SignalHandlerOptions.NO)
         self.arguments = remove_ros_args()[1:]
         self._executor = EventsExecutor()
         self._done = Future()
@@ -125,8 +162,11 @@ def run(main: Callable[[Shell], int]) -> None:
     try:
         status = main(Shell())
     except CoveyError as error:
-        print(f"covey: {error}", file=sys.stderr)
+        say(f"covey: {error}", sys.stderr)
         status = error.exit_status
+    except Exception:
+        say(traceback.format_exc(), sys.stderr)
+        status = CRASHED
     for number in _SIGNALS:  # Python drops its handlers as it exits
         signal.signal(number, signal.SIG_IGN)
     rclpy.try_shutdown()

@@ -6,6 +6,7 @@ Run as `python -m covey_flight.nodes.vehicle FOLDER/swarm.json NUMBER`.
 import json
 import math
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -15,6 +16,7 @@ from rosgraph_msgs.msg import Clock
 from covey.errors import CoveyError, InputError
 from covey.files import write_atomic
 from covey_flight.endpoint import Connection
+from covey_flight.exits import LANDED_AFTER_FAULT, MISSION_EXITED
 from covey_flight.ground.recording.tlog import Tlog
 from covey_flight.nodes import topics
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run, stamp
@@ -31,7 +33,7 @@ class PolicyNode(PlanNode):
     """Observations in, decisions out."""
 
     def __init__(self, host: "VehicleNode") -> None:
-        super().__init__("policy", host.get_namespace(), host.plan)
+        super().__init__("policy", host.get_namespace(), host.plan, host=host.host, refusals=host.refusals)
         self._host, vehicle = host, host.vehicle
         self.setting("policy_sha256", self.plan.policy_sha256, "of the policy file that flies")
         self.send = topics.DECISIONS.sender(self)
@@ -49,7 +51,7 @@ class CommNode(PlanNode):
     """The radio between vehicles: beacons, and CommNet's hidden vectors."""
 
     def __init__(self, host: "VehicleNode") -> None:
-        super().__init__("comm", host.get_namespace(), host.plan)
+        super().__init__("comm", host.get_namespace(), host.plan, host=host.host, refusals=host.refusals)
         self._host = host
         self.setting("radio", self.plan.radio.model_dump_json(), "the radio model that the receiver applies")
         self.beacons = BeaconTray(self.plan.vehicles)
@@ -79,7 +81,7 @@ class VehicleNode(PlanNode):
         plan = FlightPlan.read(path)
         if not 0 <= me < plan.vehicles:
             raise InputError(f"this flight has vehicles 0 to {plan.vehicles - 1}, not {me}")
-        super().__init__("vehicle", f"/vehicle_{me}", plan)
+        super().__init__("vehicle", f"/vehicle_{me}", plan, host=me)
         self._shell, self._originals_file = shell, changed_parameters_file(path.parent, me)
         self.setting("plan", str(path), "the flight plan")
         endpoint = self.setting("endpoint", plan.endpoints[me] if plan.endpoints else "", "of the autopilot")
@@ -94,7 +96,7 @@ class VehicleNode(PlanNode):
         self._station = Connection(plan.ground_station) if plan.ground_station else None
         self._originals: dict[str, float] = {}
         self._now_s = self._diagnosed_s = -math.inf
-        self._first_tick_s = math.inf
+        self._first_tick_s = self._orphaned_s = self._idle_s = math.inf
         self._joined = not plan.lockstep
         self._send_fault = topics.FAULTS.sender(self)
         self._send_ack = topics.ACKS.sender(self) if plan.lockstep else None
@@ -131,6 +133,10 @@ class VehicleNode(PlanNode):
                     self.get_logger().error(f"{message.text} ({message.outcome})")
                 else:
                     self.get_logger().info(message.text)
+
+    def report(self, text: str, kind: str = "refused") -> None:
+        super().report(text)
+        self._send_fault(Fault(self.host, kind, text, "")._asdict())
 
     def _connect(self, endpoint: str) -> None:
         try:
@@ -175,18 +181,29 @@ class VehicleNode(PlanNode):
         if now_s - self._diagnosed_s > 0.95:
             self._diagnosed_s, link = now_s, vehicle.link
             values = {"battery": f"{link.battery:.2f}", "link_silent_s": f"{now_s - link.last_heard_s:.1f}"}
+            values["refused"] = str(self.refusals.total)
             fault, state = self.fault and self.fault.text, vehicle.pilot.phase.name.lower()
             self._diagnostics.publish(diagnosis(now_s, f"vehicle_{vehicle.me}", fault, state, values))
 
     def _keep_originals(self) -> None:
         """On disk for as long as the autopilot's parameters differ, in case this process is killed."""
         originals = self.vehicle.pilot.preflight.originals
-        if originals != self._originals:
-            self._originals = originals
-            if originals:
-                write_atomic(self._originals_file, json.dumps(originals))
-            else:
+        if originals == self._originals:
+            return
+        self._originals = dict(originals)
+        if not originals:
+            with suppress(OSError):  # putting the same values back again does no harm
                 self._originals_file.unlink(missing_ok=True)
+            return
+        try:
+            write_atomic(self._originals_file, json.dumps(originals))
+        except OSError as error:
+            text = f"its autopilot's parameters cannot be saved in {self._originals_file}: {error.strerror}"
+            if self.vehicle.link.armed:
+                values = ", ".join(f"{name} to {value}" for name, value in originals.items())
+                self.report(f"{text}; if its process is killed, set {values}", "parameters_unsaved")
+            else:
+                self.vehicle.pilot.refuse("parameters_unsaved", text)
 
     def _pose(self) -> Odometry:
         helm, attitude = self.vehicle.helm, self.vehicle.link.latest.get("ATTITUDE")
@@ -206,12 +223,22 @@ class VehicleNode(PlanNode):
         shell, pilot = self._shell, self.vehicle.pilot
         if shell.stopping:
             pilot.land(*(() if self.plan.simulated else ("stopped", "its process was told to stop")))
+        orphaned = MISSION_EXITED in shell.signals
+        if orphaned:  # in the air the pilot finds its own way home, for as long as a battery can last
+            self._orphaned_s = min(self._orphaned_s, self._now_s)
+            waiting = pilot.phase in (Phase.CONNECTING, Phase.PREPARING, Phase.READY, Phase.ARMING)
+            if waiting or self._now_s - self._orphaned_s > self.plan.endurance_s:
+                pilot.land()
         alone_s = self._now_s - max(pilot.mission_heard_s, self._first_tick_s)
         awaited = math.isinf(pilot.mission_heard_s) and not shell.stopping  # it has yet to hear of any fault
-        unwanted = pilot.command is Command.END or alone_s > LINGER_S + awaited * self.plan.ready_timeout_s
+        if self.plan.key and pilot.idle:  # across a radio, its last beacons and faults may need repeating
+            self._idle_s = min(self._idle_s, self._now_s)
+            alone_s = min(alone_s, self._now_s - self._idle_s)
+        dismissed = orphaned or pilot.command is Command.END
+        unwanted = dismissed or alone_s > LINGER_S + awaited * self.plan.ready_timeout_s
         if self.plan.simulated and (signal.SIGTERM in shell.signals or pilot.command is Command.END):
             shell.finish()
-        elif (shell.stopping and math.isinf(self._now_s)) or (pilot.idle and unwanted):
+        elif ((shell.stopping or orphaned) and math.isinf(self._now_s)) or (pilot.idle and unwanted):
             if self._send_ack:
                 self._send_ack((self.vehicle.me, math.inf))
             shell.finish()
@@ -220,10 +247,13 @@ class VehicleNode(PlanNode):
 def main(shell: Shell) -> int:
     if len(shell.arguments) != 2 or not shell.arguments[1].isdecimal():
         raise InputError("give the flight plan and this vehicle's number: FOLDER/swarm.json NUMBER")
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the ssh session that started it may drop in flight
     node = VehicleNode(shell, Path(shell.arguments[0]), int(shell.arguments[1]))
     shell.spin([node, node.policy, node.comm])
     node.tlog.close()
-    return int(bool(node.fault) or node.vehicle.pilot.phase is not Phase.LANDED)
+    if node.vehicle.pilot.phase is not Phase.LANDED:
+        return 1
+    return LANDED_AFTER_FAULT if node.fault else 0
 
 
 if __name__ == "__main__":
