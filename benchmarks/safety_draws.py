@@ -9,7 +9,7 @@ import shapely
 
 from covey.policy.radio import Partition, Radio, Reach
 from covey.sites.geometry import Origin
-from covey_sim.faults import KINDS, OF_THE_SWARM
+from covey_sim.faults import KINDS, StagedFault
 
 MOST_VEHICLES, MOST_WIND_M_S = 16, 12.0
 FAULTS_UNTIL_S = 80.0  # from the pads to the landing
@@ -18,7 +18,7 @@ ODDS = dict.fromkeys(KINDS, 1.0) | {"arming": 0.05, "simulator": 0.05, "position
 
 
 class Field:
-    """A crooked field with a wall and a tree in it: 30 to 70 m across, and up to twice that for more vehicles."""
+    """A crooked field with a wall and a tree in it: 30 to 70 m across, and more for over 6 vehicles."""
 
     def __init__(self, rng: np.random.Generator, vehicles: int = 4) -> None:
         corners, self._turn = rng.integers(5, 13), np.exp(2j * np.pi * rng.random())
@@ -31,7 +31,9 @@ class Field:
 
     def pads(self, vehicles: int, spacing_m: float, inside_m: float) -> np.ndarray:
         """A block of pads in the field's first corner, as a crew would lay them out."""
-        outline, wall = (shapely.Polygon(np.column_stack([z.real, z.imag])) for z in (self._outline, self._wall))
+        outline, wall = (
+            shapely.Polygon(np.column_stack([z.real, z.imag])) for z in (self._outline, self._wall)
+        )
         tree = shapely.Point(self._tree.real, self._tree.imag).buffer(2.1)
         room = outline.difference(wall.union(tree)).buffer(-inside_m)
         column, row = np.mgrid[-40:41, -40:41].reshape(2, -1)
@@ -62,7 +64,11 @@ def _lon_lat(spots: np.ndarray) -> list[list[float]]:
 
 
 def _feature(kind: str, coordinates: Any, **properties: Any) -> dict[str, Any]:
-    return {"type": "Feature", "properties": properties, "geometry": {"type": kind, "coordinates": coordinates}}
+    return {
+        "type": "Feature",
+        "properties": properties,
+        "geometry": {"type": kind, "coordinates": coordinates},
+    }
 
 
 def draw_radio(rng: np.random.Generator, vehicles: int) -> Radio:
@@ -91,10 +97,8 @@ def draw_faults(rng: np.random.Generator, vehicles: int) -> list[str]:
     """Up to three, each of another vehicle."""
     odds, count = np.array(list(ODDS.values())), rng.integers(4)
     kinds, victims = rng.choice(list(ODDS), count, p=odds / odds.sum()), rng.permutation(vehicles)
-    return [
-        f"{kind}{f':{victim}' * (kind not in OF_THE_SWARM)}@{rng.uniform(5, FAULTS_UNTIL_S) * (kind != 'arming'):.1f}"
-        for kind, victim in zip(kinds.tolist(), victims, strict=False)
-    ]
+    times_s = rng.uniform(5, FAULTS_UNTIL_S, count).round(1) * (kinds != "arming")
+    return [str(StagedFault(*fault)) for fault in zip(times_s, kinds, victims, strict=False)]
 
 
 def draw_settings(rng: np.random.Generator) -> dict[str, float]:

@@ -47,7 +47,7 @@ LANDING_S = "180"  # after Ctrl-C, launch must leave this long for the swarm to 
 def start(context: LaunchContext) -> list[Action]:
     from covey.commands.rule_changes import parse_rule_changes
     from covey_sim.commands.shared import conclude
-    from covey_sim.processes import MISSION, Flight
+    from covey_sim.processes import Flight
     from covey_sim.swarm import FlyOptions
 
     given = {name: value for name in ARGUMENTS if (value := LaunchConfiguration(name).perform(context))}
@@ -77,7 +77,7 @@ def start(context: LaunchContext) -> list[Action]:
             cmd=argv,
             name=name,
             additional_env=flight.environment,
-            output="screen" if name == MISSION else "log",
+            output="screen" if name in flight.shown else "log",
             sigterm_timeout=LANDING_S,
             on_exit=on_exit(name),
         )

@@ -13,15 +13,15 @@ def notices(plan: FlightPlan, trained: Spec, scene: Scene, pads_enu_m: np.ndarra
     fence, limits, found = plan.layout.fence, plan.limits, []
     own, here = trained.flight.metres_per_unit, plan.scale.metres_per_unit
     if plan.has_site and own != here:
-        reach = f", so a vehicle's range of {scene.vehicle_radius * own:.3g} m is {scene.vehicle_radius * here:.3g} m"
-        found.append(
-            f"to fit the site, the game is {'stretched' if here > own else 'shrunk'} to {here / own:.2g} times "
-            f"its size{reach * bool(scene.vehicle_radius)}; a step lasts {plan.scale.step_s:g} s"
-        )
+        change = f"{'stretched' if here > own else 'shrunk'} to {here / own:.2g} times its size"
+        if radius := scene.vehicle_radius:
+            change += f", so a vehicle's range of {radius * own:.3g} m is {radius * here:.3g} m"
+        found.append(f"to fit the site, the game is {change}; a step lasts {plan.scale.step_s:g} s")
     if plan.has_site or limits.wind_m_s or not plan.simulated:
         wind = f"in a wind of {limits.wind_m_s:g} m/s" if limits.wind_m_s else "in still air (see --wind)"
         found.append(
-            f"{wind}, a vehicle that loses its position could come down up to {plan.drift_m:.0f} m beyond the fence"
+            f"{wind}, a vehicle that loses its position could come down "
+            f"up to {plan.drift_m:.0f} m beyond the fence"
         )
     radio_may_fail = plan.vehicles > 1 and (not plan.simulated or plan.radio.ground is not None)
     if radio_may_fail and layer_heights_m(pads_enu_m @ (1, 1j), fence, fence.max_height_m, limits) is None:

@@ -16,7 +16,7 @@ from covey.reports import flight_log
 from covey.reports.flight_summary import UNFINISHED
 from covey_flight import keyfile
 from covey_flight.exits import LANDED_AFTER_FAULT, LOOKOUT_FILE, MISSION_EXITED
-from covey_flight.plan import SIMULATOR_EXITED, VEHICLE_EXITED
+from covey_flight.plan import PLAN_FILE, SIMULATOR_EXITED, VEHICLE_EXITED
 from covey_sim.children import tethered
 from covey_sim.leftovers import restore_parameters
 from covey_sim.network import Domain, loopback_environment
@@ -49,7 +49,8 @@ class Flight:
         check_installed(plan)
         self.out, self._remote = out.resolve(), options.remote
         self.domain = Domain(0 if options.remote else domain)
-        self._path = replace(swarm, plan=keyfile.without_key(plan)).move_into(self.out, options.overwrite)
+        self._claim = replace(swarm, plan=keyfile.without_key(plan)).move_into(self.out, options.overwrite)
+        self._path = self.out / PLAN_FILE
         slowest = min(options.speed or 1, SLOWEST_SIMULATION) if plan.simulated else 1
         self.longest_way_home_s = plan.endurance_s / slowest  # of wall time
         self.logs = self.out / "logs"
@@ -75,7 +76,7 @@ class Flight:
         if not options.remote:
             self.network |= loopback_environment(self.out, len(self.processes))
         lines = [f"export {name}={shlex.quote(value)}\n" for name, value in self.network.items()]
-        (self.out / "swarm.env").write_text("".join(lines))
+        (self.out / "swarm.env").write_text("".join(lines), encoding="utf-8")
         self.environment = self.network | {"ROS_LOG_DIR": str(self.logs), "OMP_NUM_THREADS": "1"}
         self.statuses: dict[str, int] = {}
         self._signalled: set[tuple[str, int]] = set()
@@ -139,6 +140,7 @@ class Flight:
         if not self._remote:
             problems += restore_parameters(self.plan, self.out)
         summary = self._summary() or self._stand_in_summary()
+        self._claim.close()
         if problems:
             summary |= {
                 "completed": False,

@@ -102,7 +102,7 @@ class Swarm:
     policy_bytes: bytes
 
     def move_into(self, out: Path, overwrite: bool) -> ExitStack:
-        """Claim the flight's folder, and put the plan and the policy in it. Close the result after the flight."""
+        """Put the plan and the policy in the flight's folder, which is locked until the result is closed."""
         lock = claim(out, overwrite)
         write_atomic(out / POLICY_FILE, self.policy_bytes)
         write_atomic(out / PLAN_FILE, self.plan.model_dump_json())

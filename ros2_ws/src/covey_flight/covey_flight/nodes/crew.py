@@ -19,7 +19,7 @@ from covey_flight.nodes import topics
 from covey_flight.nodes.shell import NO_LOG_FILES, PlanNode
 from covey_flight.plan import PLAN_FILE, FlightPlan
 
-COMMANDS = ("start", "hold", "resume", "land")  # each is a method of Mission
+COMMANDS = ("start", "hold", "resume", "home", "land")  # each is a method of Mission
 ANSWER_TIMEOUT_S = 15.0
 ASK_EVERY_S = 0.25
 

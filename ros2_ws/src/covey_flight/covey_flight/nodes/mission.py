@@ -17,7 +17,7 @@ from covey_flight.ground.mission.mission import Mission
 from covey_flight.nodes import crew, topics
 from covey_flight.nodes.markers import markers
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run
-from covey_flight.onboard.messages import Decision, Fault, Order
+from covey_flight.onboard.messages import Decision, Fault, Order, Relay
 from covey_flight.plan import SIMULATOR_EXITED, TICK_S, VEHICLE_EXITED, FlightPlan
 
 CLOCK_SILENT_S, FIRST_CLOCK_S = 60.0, 400.0  # of wall time
@@ -28,7 +28,7 @@ class MissionNode(PlanNode):
         plan = FlightPlan.read(path)
         super().__init__("mission", "/swarm", plan)
         self.setting("plan", str(path), "the flight plan")
-        self._shell, self._folder = shell, path.parent
+        self._shell = shell
         self.mission = mission = Mission(plan, plan.load_policy(path.parent), path.parent)
         mission.started = self.setting("autostart", plan.autostart, "take off without a call to /swarm/start")
         self._beacons, self._scene = BeaconTray(plan.vehicles), Scene()
@@ -36,6 +36,7 @@ class MissionNode(PlanNode):
         self._clock_due_wall_s = time.monotonic() + FIRST_CLOCK_S
         self._ack_owed = False
         self.send_order, self._send_scene = topics.ORDERS.sender(self), topics.SCENE.sender(self)
+        self._send_relay = topics.RELAY.sender(self)
         self._send_observation = [
             topics.OBSERVATION.of(vehicle).sender(self) for vehicle in range(plan.vehicles)
         ]
@@ -81,7 +82,7 @@ class MissionNode(PlanNode):
         self._flush()
         if now_s - self._shown_s > 0.45 and self._markers.get_subscription_count():
             self._shown_s = now_s
-            self._markers.publish(markers(now_s, self.plan, self._scene, mission.team.positions_enu_m(now_s)))
+            self._markers.publish(markers(now_s, self.plan, self._scene, mission.team.scored_enu_m(now_s)))
         if now_s - self._diagnosed_s > 0.95:
             self._diagnosed_s, episodes = now_s, mission.episodes
             values = {
@@ -105,6 +106,8 @@ class MissionNode(PlanNode):
         for message in mission.drain():
             if isinstance(message, Order):
                 self.send_order(message.pack())
+            elif isinstance(message, Relay):
+                self._send_relay(message.beacons.ravel())
             elif isinstance(message, Scene):
                 self._scene = message
                 if self._send_scene.publisher.get_subscription_count():
@@ -116,8 +119,6 @@ class MissionNode(PlanNode):
             self._ack_owed = False
             self._send_ack((topics.MISSION, self._now_s))
         for line, fault in mission.log.news:
-            if self.plan.key:  # it has no services
-                line = line.replace("call /swarm/start", crew.command_line(self._folder, "start"))
             if fault:
                 self.get_logger().error(line)
             else:

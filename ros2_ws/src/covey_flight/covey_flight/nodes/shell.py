@@ -21,6 +21,7 @@ from rclpy.task import Future
 from rclpy.utilities import remove_ros_args
 
 from covey.errors import CoveyError, InputError
+from covey.reports.terminal import printable
 from covey_flight.console import say
 from covey_flight.exits import CRASHED
 from covey_flight.keyfile import RETIRED
@@ -98,11 +99,7 @@ class BeaconTray:
 
     def take(self) -> np.ndarray:
         table, self._rows = np.array(self._rows).reshape(-1, self._size), []
-        senders = table[:, Beacon.VEHICLE]
-        sound = (
-            (senders >= 0) & (senders < self._vehicles) & np.isfinite(table[:, : Beacon.LAT_DEG]).all(axis=1)
-        )
-        return table[sound]
+        return Beacon.sound(table, self._vehicles)
 
 
 def stamp(time_s: float) -> Time:
@@ -162,7 +159,7 @@ def run(main: Callable[[Shell], int]) -> None:
     try:
         status = main(Shell())
     except CoveyError as error:
-        say(f"covey: {error}", sys.stderr)
+        say(printable(f"covey: {error}"), sys.stderr)
         status = error.exit_status
     except Exception:
         say(traceback.format_exc(), sys.stderr)

@@ -139,6 +139,7 @@ def _split(message: Any) -> tuple[str | array, str]:
 
 
 BEACONS = Topic("/swarm/beacons", Float64MultiArray, _stream(400))
+RELAY = Topic("/swarm/relay", Float64MultiArray, _stream(2))
 HIDDEN = Topic("/swarm/hidden", Float32MultiArray, QoSProfile(depth=400))
 ORDERS = Topic("/swarm/orders", Float64MultiArray, _latched(1))
 DECISIONS = Topic("/swarm/decisions", Float64MultiArray, QoSProfile(depth=200))

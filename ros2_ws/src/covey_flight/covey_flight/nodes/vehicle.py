@@ -21,7 +21,7 @@ from covey_flight.ground.recording.tlog import Tlog
 from covey_flight.nodes import topics
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run, stamp
 from covey_flight.onboard.frames import orientation_enu, to_body
-from covey_flight.onboard.messages import Command, Decision, Fault, Hidden, Observation, Order, Phase
+from covey_flight.onboard.messages import Command, Decision, Fault, Hidden, Observation, Order, Phase, Relay
 from covey_flight.onboard.safety import Airspace
 from covey_flight.onboard.vehicle import Vehicle
 from covey_flight.plan import TICK_S, FlightPlan, changed_parameters_file
@@ -103,6 +103,7 @@ class VehicleNode(PlanNode):
         self._odometry = self.create_publisher(Odometry, "odometry", 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         topics.ORDERS.listen(self, self.vehicle.obey, lambda data: Order.unpack(data, plan.spec))
+        topics.RELAY.listen(self, self.vehicle.hear_relay, lambda data: Relay.unpack(data, plan.spec))
         self.every_wall(0.25, self._watch)
         if plan.simulated:
             topics.ENDPOINTS.listen(self, lambda endpoints: self._connect(endpoints[me]))

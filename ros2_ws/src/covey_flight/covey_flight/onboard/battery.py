@@ -22,7 +22,7 @@ def usable_s(share: float, drain: float) -> float:
 
 
 class Battery:
-    """It goes by the autopilot's figure and the rate at which that falls, or by the clock if there is none."""
+    """It goes by the autopilot's figure and how fast that falls, or by the clock if there is none."""
 
     def __init__(self, plan: FlightPlan) -> None:
         self._drain = self._expected = drain_per_s(plan)

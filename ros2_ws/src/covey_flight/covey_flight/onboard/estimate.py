@@ -1,4 +1,4 @@
-"""A vehicle's place in the world, from its autopilot's estimate, kept whole through that estimate's resets."""
+"""A vehicle's place in the world, from its autopilot's estimate, kept whole through resets."""
 
 import math
 from collections import deque

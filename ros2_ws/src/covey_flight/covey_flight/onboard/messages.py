@@ -50,6 +50,12 @@ class Beacon:
     def size(vehicles: int) -> int:
         return Beacon.STATE.start + beacon_size(vehicles) - Beacon.STATE.stop
 
+    @staticmethod
+    def sound(table: np.ndarray, vehicles: int) -> np.ndarray:
+        """The rows that say who sent them, and when."""
+        senders, heads = table[:, Beacon.VEHICLE], table[:, : Beacon.LAT_DEG]
+        return table[(senders >= 0) & (senders < vehicles) & np.isfinite(heads).all(axis=1)]
+
 
 # Bit k of a beacon's REASONS: the safety filter changed the command for this reason.
 REASONS = (
@@ -93,6 +99,10 @@ class Relay(NamedTuple):
     """The beacons that the ground has just heard, for vehicles that cannot hear each other."""
 
     beacons: np.ndarray
+
+    @classmethod
+    def unpack(cls, data: np.ndarray, spec: Spec) -> Self:
+        return cls(Beacon.sound(data.reshape(-1, Beacon.size(spec.vehicles)), spec.vehicles))
 
 
 class Observation(NamedTuple):

@@ -9,7 +9,7 @@ from covey.errors import CoveyError
 
 
 def command(
-    name: Annotated[str, Argument(metavar="COMMAND", help="start, hold, resume or land.")],
+    name: Annotated[str, Argument(metavar="COMMAND", help="start, hold, resume, home or land.")],
     folder: Annotated[
         Path, Argument(help="The flight's folder, or any that holds a copy of its swarm.json.")
     ],

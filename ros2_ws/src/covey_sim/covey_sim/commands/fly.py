@@ -37,7 +37,7 @@ def fly(
     ] = None,
     arm: Annotated[bool, Option("--arm", help="Let Covey arm the autopilots of --connect.")] = False,
     remote: Annotated[bool, Option("--remote", help="The vehicles' processes run on other hosts.")] = False,
-    wait: Annotated[bool, Option("--wait", help="Take off only when /swarm/start is called.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Take off only at `covey command start`.")] = False,
     own_mission: Annotated[
         bool, Option("--own-mission", help="Your node stands in for the mission's.")
     ] = False,

@@ -20,7 +20,7 @@ from covey_flight.plan import TICK_S, FlightPlan, tick_number
 from covey_sim.children import Children, tethered
 from covey_sim.lockstep import Barrier
 from covey_sim.pace import Pace
-from covey_sim.stage import embedded_fleet, placed, world_of
+from covey_sim.stage import BatteryChanges, battery_parameters, embedded_fleet, placed, world_of
 
 JOIN_TIMEOUT_S = 180.0
 UNPACED_S = 4.0  # booting and arming are not worth watching in real time
@@ -37,6 +37,7 @@ class SimulatorNode(PlanNode):
         self.send_truth = topics.TRUTH.sender(self)
         self._clock_publisher = self.create_publisher(Clock, "/clock", topics.CLOCK_QOS)
         self.under_way = self.flight_over = False
+        self._battery_changes = BatteryChanges()
         topics.ORDERS.listen(self, self._hear_order, lambda data: Order.unpack(data, plan.spec))
         if plan.physics == "gazebo":
             scenes = TypeAdapter(Scene)
@@ -47,6 +48,9 @@ class SimulatorNode(PlanNode):
         raise NotImplementedError
 
     def show(self, scene: Scene) -> None:
+        raise NotImplementedError
+
+    def fresh_batteries(self) -> None:
         raise NotImplementedError
 
     def publish(self, time_s: float, positions_enu_m: np.ndarray, tick: bool = True) -> None:
@@ -60,6 +64,8 @@ class SimulatorNode(PlanNode):
         return signal.SIGTERM not in self.shell.signals and (self.under_way or not self.shell.stopping)
 
     def _hear_order(self, order: Order) -> None:
+        if self._battery_changes.due(order.command):
+            self.fresh_batteries()
         if order.command is Command.END:
             self.flight_over = True
             self.shell.finish()
@@ -96,6 +102,9 @@ class EmbeddedNode(SimulatorNode):
 
     def show(self, scene: Scene) -> None:
         self._fleet.physics.show(scene)
+
+    def fresh_batteries(self) -> None:
+        self._fleet.fresh_batteries()
 
     def _hear_ack(self, ack: tuple[int, float]) -> None:
         waiting = bool(self._barrier.missing)
@@ -148,7 +157,8 @@ class Px4Node(SimulatorNode):
         plan = self.plan
         world = world_of(plan)
         gazebo = plan.physics == "gazebo"
-        sitl = held.enter_context(Sitl(folder, world.pads_enu_m, world, gazebo, self.speed, self.window))
+        settings = (gazebo, self.speed, self.window, battery_parameters(plan))
+        sitl = held.enter_context(Sitl(folder, world.pads_enu_m, world, *settings))
         self._children, self._logs = held.enter_context(Children()), {}
         for spec in sitl.processes:
             self._logs[spec.name] = folder / "logs" / spec.log.name
@@ -166,6 +176,9 @@ class Px4Node(SimulatorNode):
     def show(self, scene: Scene) -> None:
         if self.window:  # each move starts Gazebo's command line, which PX4 should not pay for unseen
             self._watcher.show(scene)
+
+    def fresh_batteries(self) -> None:
+        self._watcher.fresh_batteries()
 
     def _check(self) -> bool:
         for name, status in self._children.ended().items():

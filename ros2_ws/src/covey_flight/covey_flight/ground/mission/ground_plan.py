@@ -39,7 +39,8 @@ def unsafe_pads(positions_enu_m: np.ndarray, margins_m: np.ndarray, plan: Flight
     wanted_m = limits.fence_buffer_m + WALL_MARGIN_M + margins_m
     if inside_m[nearest := (inside_m - wanted_m).argmin()] < wanted_m[nearest] - tolerance_m:
         advised_m = _rounded_up(max(wanted_m[nearest], limits.fence_buffer_m + FENCE_MARGIN_M))
-        return f"vehicle {nearest} stands {inside_m[nearest]:.1f} m from the fence: give it {advised_m} or more{why}"
+        stands = f"vehicle {nearest} stands {inside_m[nearest]:.1f} m from the fence"
+        return f"{stands}: give it {advised_m} or more{why}"
 
     spacing_m = np.linalg.norm(positions_enu_m[:, None, :2] - positions_enu_m[:, :2], axis=-1)
     np.fill_diagonal(spacing_m, np.inf)
@@ -47,7 +48,8 @@ def unsafe_pads(positions_enu_m: np.ndarray, margins_m: np.ndarray, plan: Flight
     one, other = pair = np.unravel_index((spacing_m - wanted_m).argmin(), spacing_m.shape)
     if spacing_m[pair] < wanted_m[pair] - tolerance_m:
         advised_m = _rounded_up(wanted_m[pair])
-        return f"vehicles {one} and {other} stand {spacing_m[pair]:.1f} m apart: give them {advised_m} or more{why}"
+        stand = f"vehicles {one} and {other} stand {spacing_m[pair]:.1f} m apart"
+        return f"{stand}: give them {advised_m} or more{why}"
     return None
 
 

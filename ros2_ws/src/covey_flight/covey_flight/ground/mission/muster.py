@@ -38,7 +38,10 @@ def muster(
     pads_enu_m = team.beacons[:, Beacon.POSITION]
     if (step_m := -pads_enu_m[:, 2].min()) > STEPPED_M:
         log.note("notice", f"the pads differ in height by {step_m:.1f} m: heights count from the highest")
-    battery, delay_s = float(team.beacons[:, Beacon.BATTERY].min()), float(team.beacons[:, Beacon.DELAY_S].max())
+    battery, delay_s = (
+        float(team.beacons[:, Beacon.BATTERY].min()),
+        float(team.beacons[:, Beacon.DELAY_S].max()),
+    )
     if delay_s:
         log.note(
             "notice", f"the slowest MAVLink link takes {delay_s:.1f} s there and back: margins are wider"
@@ -48,7 +51,10 @@ def muster(
         log.note("notice", notice)
     if refusal:
         return refusal
-    log.note("ready", "every vehicle is ready" + ("" if started() else ": call /swarm/start"))
+    how_to_start = (
+        "run covey command start FOLDER" if plan.key else "call /swarm/start"
+    )  # no services with a key
+    log.note("ready", "every vehicle is ready" + ("" if started() else f": {how_to_start}"))
     while not started():
         yield
     if plan.pads_enu_m and plan.simulated:  # these were checked by their true places, before the start

@@ -5,6 +5,7 @@ import numpy as np
 from covey_flight.onboard.messages import Beacon, Phase
 
 SILENT_AFTER_S = 3.0  # by then a vehicle that cannot hear the ground either has stopped
+SILENT_ON_PAD_S = 15.0  # nothing is at stake yet, so a poor link gets longer
 ON_GROUND_BELOW_M = 0.3
 
 
@@ -33,9 +34,10 @@ class Team:
     def review(self, now_s: float) -> list[int]:
         """Bring `out` up to date. Returns the vehicles that have just been lost."""
         self.silent = now_s - self.heard_s > SILENT_AFTER_S
-        news = self.silent & ~self.lost & (self.phases < Phase.LANDED.value)
+        overdue = self.silent & ((self.phases > Phase.READY.value) | (now_s - self.heard_s > SILENT_ON_PAD_S))
+        news = overdue & ~self.lost & (self.phases < Phase.LANDED.value)
         self.lost |= news
-        self.out |= self.silent | (self.phases >= Phase.LANDING.value)
+        self.out |= self.lost | (self.phases >= Phase.LANDING.value)
         return np.flatnonzero(news).tolist()
 
     def estimates_enu_m(self, now_s: float, as_commanded: bool = True) -> np.ndarray:

@@ -33,7 +33,7 @@ class Limits(Model):
 
     @property
     def vertical_m(self) -> float:
-        """Between the estimates of two vehicles that are one above the other. Heights err half as much again."""
+        """Between the estimates of two vehicles, one above the other. Heights err 1.5 times as much."""
         return LEAST_ABOVE_M + 3 * self.position_error_m
 
     def accuracy_margin_m(self, accuracy_m: float) -> float:
