@@ -8,6 +8,7 @@ from covey.reports import flight_page
 from covey.reports.flight_summary import format_summary
 from covey_flight.ground.recording import Fence, Zone
 from reports.recorded import IdealFlight, record_flight
+from reports.tracked import sortie, together, tracked
 
 MARKUP = '</script><img src=x onerror="errors.push(1)"><b>{{ 7 * 7 }}\x1b[2J'
 SCRUB = """
@@ -65,7 +66,7 @@ def test_the_page_is_small_offline_and_names_what_flew(eventful):
 
 
 def test_in_a_browser_the_controls_work_and_users_text_stays_text(eventful, browse):
-    flight, _ = eventful
+    flight, summary = eventful
     shown = browse(
         flight.recorder.folder / "report.html",
         SCRUB
@@ -99,8 +100,35 @@ def test_in_a_browser_the_controls_work_and_users_text_stays_text(eventful, brow
         "otherCurve": True,
         "button": "Pause",
         "images": 0,
-        "texts": [MARKUP] * 3,
+        "texts": [MARKUP, MARKUP, summary["failure"]],
     }
+
+
+def test_the_map_shows_pads_the_drift_band_and_where_a_stray_came_down(tmp_path, browse):
+    fence = Fence(keep_in=((-20, -20), (80, -20), (80, 80), (-20, 80)))
+    instants = together(sortie(), sortie((0, 10, 0), (40, 30, 0)))
+    summary = tracked(tmp_path, instants, [0, 1], [0, 1], fence=fence, drift_m=60, wind_m_s=8)
+    shown = browse(
+        tmp_path / "report.html",
+        """
+        const written = [];
+        pen.fillText = (text) => written.push(text);
+        document.querySelector("#faults button").click();
+        const alpha = (spot) => pen.getImageData(...view.pixel(spot), 1, 1).data[3];
+        const texts = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent);
+        return {
+          written, marked: [...marked],
+          band: [[-78, 30], [-15, 30], [-84, 30]].map((spot) => alpha(spot) > 0),
+          key: texts("#legend li:not([hidden])"), badges: texts(".badge"), drift: byId("drift").textContent,
+        };""",
+    )
+    landing = summary["landings"][1]
+    place = f"{landing['lat_deg']:.6f}, {landing['lon_deg']:.6f}"
+    assert {"pad 0", "pad 1", f"1 down at {landing['time_s']:.1f} s", place} <= set(shown["written"])
+    assert (shown["marked"], shown["band"]) == ([1], [True, False, False])
+    assert shown["badges"] == ["not completed", "did not come home"]
+    assert {"fence", "within reach when adrift"} <= set(shown["key"]) and "keep-out" not in shown["key"]
+    assert "8 m/s it could come down up to 60 m beyond the fence" in shown["drift"]
 
 
 def test_a_flight_too_long_for_a_page_says_so_and_keeps_its_tables(tmp_path, monkeypatch):

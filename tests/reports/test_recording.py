@@ -19,14 +19,14 @@ from scipy import stats
 
 import covey
 from covey.policy.radio import Radio
-from covey.reports import flight_tracks
 from covey.reports.flight_log import pack_bits, read_flight, unpack_bits
 from covey.reports.flight_page import finish_killed_flight
+from covey.reports.flight_summary import format_summary
 from covey.runs.rollout import Driver
 from covey.tasks.registry import make_task, task_for_policy
-from covey_flight.ground.recording import Fence, Recorder, Tlog, Zone, claim_flight_folder
+from covey_flight.ground.recording import Tlog, claim_flight_folder
 from covey_flight.ground.recording.reference import play_reference
-from reports.recorded import ONLY, ORIGIN, IdealFlight, flight_info, record_flight
+from reports.recorded import ONLY, ORIGIN, IdealFlight, record_flight
 
 SHORT = {"max_steps": 5}
 PROMISED = (
@@ -46,15 +46,6 @@ def bag_messages(folder):
                 file, validate_crcs=True, decoder_factories=[DecoderFactory()]
             ).iter_decoded_messages()
         )
-
-
-def tracked(folder, instants, **info):
-    """The summary of a flight that is only these positions, 0.1 s apart."""
-    task = make_task("coverage", {"vehicles": len(instants[0])})
-    recorder = Recorder(folder, flight_info(task, "coverage", **info))
-    for tick, positions in enumerate(instants):
-        recorder.track(tick / 10, np.array(positions, float))
-    return recorder.close(failure=None, on_ground=[], due_home=[])
 
 
 @pytest.fixture(scope="module")
@@ -164,33 +155,33 @@ def test_flags_survive_packing(flags):
     np.testing.assert_array_equal(unpack_bits(pack_bits(flags), *flags.shape), flags)
 
 
-def test_the_least_separation_survives_blocks_and_thinning(tmp_path, monkeypatch):
-    monkeypatch.setattr(flight_tracks, "ROWS_AT_ONCE", 7)
-    monkeypatch.setattr(flight_tracks, "MAX_REPLAY_INSTANTS", 10)
-    instants = np.tile([[0.0, 0, 10], [20, 0, 10], [0, 30, 10]], (100, 1, 1))
-    instants[37, 2] = (20, 0.6, 10.8)
-    instants[50:60, 0] = np.nan
-    assert tracked(tmp_path, instants)["min_separation_m"] == pytest.approx(1)
-    survey = flight_tracks.survey_tracks(read_flight(tmp_path))
-    assert len(survey.replay) <= 11 and survey.replay[-1].time_s == 9.9
-    assert min(frame.separation_m for frame in survey.replay) == pytest.approx(1)
-    assert survey.breaches == [(3.7, 1, "separation", "came within 1.5 m of vehicle 2")]
+def test_an_episode_that_the_battery_cut_short_counts_beside_training_at_that_step(tmp_path):
+    policy = covey.Policy("coverage")
+    rules = SHORT | {"vehicles": 2}
+    flight = IdealFlight(tmp_path, rules=policy.info.rules | rules, act=Driver(policy))
+    reference = play_reference(task_for_policy(policy.info, rules=rules), policy, Radio(), 0, 0)
+    flight.begin(reference)
+    flight.step()
+    flight.step()
+    flight.recorder.end_episode(flight.time_s, flight.task, cut_short=True)
+    flight.recorder.event(flight.time_s, "battery", "it turns for home", 1, fault=True)
+    summary = flight.close(tracking_error_m=0.214, estimate_error_m=None)
+    assert (summary["completed"], summary["faults"]) == (True, [])
+    assert summary["metrics"] == pytest.approx(summary["reference_metrics"])
+    assert summary["reference_metrics"] == reference.scores[1] != reference.scores[-1]
+    for text in (format_summary(summary), (tmp_path / "report.html").read_text()):
+        assert "cut short by the battery after 2 of 5 steps" in text
+        assert "tracking error" in text and "0.21 m" in text and "estimate error" not in text
 
 
-def test_each_excursion_past_a_fence_counts_once(tmp_path):
-    fence = Fence(
-        keep_in=((0, 0), (100, 0), (100, 50), (50, 50), (50, 100), (0, 100)),
-        keep_out=(
-            Zone(name="mast", centre=(20, 20), radius_m=5),
-            Zone(outline=((60, 10), (70, 10), (70, 20))),
-        ),
-        ceiling_m=30,
-    )
-    home, notch, unknown = (0, 10, 10), (70, 70, 10), (np.nan,) * 3
-    path = [home, notch, notch, unknown, notch, home, (23, 23, 10), home, (69, 11, 10), home, (5, 5, 31)]
-    summary = tracked(tmp_path, [[position] for position in path], fence=fence)
-    assert (summary["fence_violations"], summary["min_separation_m"]) == (4, None)
-    assert "entered the keep-out mast" in (tmp_path / "report.html").read_text()
+def test_a_step_keeps_the_estimates_beside_what_was_scored(tmp_path):
+    flight = IdealFlight(tmp_path)
+    flight.begin()
+    observation, truth = flight.task.observe(ONLY)[0], np.ones((4, 3))
+    flight.recorder.step(3, flight.task, observation, np.zeros(4, int), 0, None, None, truth, truth + 0.25)
+    assert flight.close()["tracking_error_m"] is None
+    (step,) = [record for record in read_flight(tmp_path).records() if record["record"] == "step"]
+    assert (step["measured_enu_m"][0], step["estimated_enu_m"][0]) == ([1] * 3, [1.25] * 3)
 
 
 def test_interventions_close_in_time_are_one(tmp_path):
@@ -264,6 +255,18 @@ def test_a_damaged_recording_is_refused_by_name(flown, tmp_path, covey_cli, name
     (tmp_path / name).write_text((flown / name).read_text().replace(old, new))
     status, _, error = covey_cli("report", tmp_path)
     assert status == 2 and cause in error and error.count("\n") == 1
+
+
+def test_a_flight_of_the_first_release_opens_whole_and_keeps_its_summary(tmp_path, root, covey_cli):
+    folder = shutil.copytree(root / "tests/reports/released_flight", tmp_path / "flight")
+    stored = (folder / "summary.json").read_bytes()
+    status, output, _ = covey_cli("report", folder, "--json")
+    old, new = json.loads(stored), json.loads(output)
+    assert status == 0 and (folder / "summary.json").read_bytes() == stored
+    assert {key: new[key] for key in old} == old | {"episodes": [old["episodes"][0] | {"cut_short": False}]}
+    assert new["landings"][0]["touchdown_m_s"] == pytest.approx(0.7, abs=0.05) and new["breaches"] == []
+    assert "2 steps: return -0.1045" in covey_cli("dataset", "relay", folder, "--out", tmp_path / "data")[1]
+    assert covey_cli("explain", "relay", "--flight", folder, "--step", 1)[0] == 0
 
 
 def test_a_flight_folder_is_replaced_only_when_asked_and_keeps_the_users_files(tmp_path):

@@ -87,6 +87,11 @@ class FlightInfo(Model):
     drift_m: float | None = Field(None, description="how far past the fence a vehicle adrift could come down")
     endurance_s: float | None = None
 
+    @property
+    def has_truth(self) -> bool:
+        """Whether the tracks are a simulator's ground truth, and not the vehicles' own estimates."""
+        return self.physics != "external"
+
 
 class Header(Model):
     """The journal's first line."""
@@ -214,6 +219,11 @@ def read_flight(folder: str | Path) -> Flight:
             f"{path} has recording format {version!r:.20}, and this Covey reads {FORMAT_VERSION}"
         )
     return Flight(Path(folder), Header.parse(header, f"{path}: "))
+
+
+def is_fault(event: Record) -> bool:
+    """An event that had no outcome is news."""
+    return bool(event["fault"] and event["outcome"])
 
 
 def journal_line(record: str, time_s: float, **fields: Any) -> bytes:

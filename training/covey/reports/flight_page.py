@@ -2,12 +2,15 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.errors import InputError
 from covey.files import write_atomic
+from covey.reports.flight_breach import KINDS
 from covey.reports.flight_log import (
     JOURNAL,
     PAGE,
@@ -15,15 +18,25 @@ from covey.reports.flight_log import (
     Flight,
     Header,
     Record,
+    is_fault,
     journal_line,
     plain,
     read_flight,
 )
-from covey.reports.flight_summary import UNFINISHED, score_rows, summarize, what_flew
-from covey.reports.flight_tracks import Survey, survey_tracks
+from covey.reports.flight_summary import (
+    UNFINISHED,
+    battery_notes,
+    episodes_flown,
+    score_rows,
+    scored,
+    summarize,
+    what_flew,
+)
+from covey.reports.flight_survey import Survey, survey_tracks
 from covey.reports.page import write_page
 from covey.reports.statistics import figure
 from covey.reports.terminal import counted
+from covey.sites.distances import HOME_WITHIN_M, LEAST_ABOVE_M, LEAST_APART_M
 
 MAX_STEP_BYTES = 4_000_000  # scores, scenes and radio links; later episodes are shown by their tracks alone
 MAX_SPANS = 50_000
@@ -36,35 +49,53 @@ class Line(NamedTuple):
     kind: str
     text: str
     outcome: str = ""
+    other: int | None = None
 
 
 def finish_killed_flight(folder: Path, failure: str, outcome: str, landed: int) -> dict[str, Any]:
     """For a launcher that outlives the recorder: end the journal with this fault, and write the report."""
-    flight = read_flight(folder)
-    time_s = survey_tracks(flight).end_s
+    ending = {"completed": False, "failure": failure, "landed": landed}
     fault = {"kind": "recording_lost", "text": failure, "vehicle": None, "fault": True, "outcome": outcome}
-    ending = {"outcome": {"completed": False, "failure": failure, "landed": landed}}
-    with (folder / JOURNAL).open("rb+") as journal:
-        journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n")))
-        journal.seek(0, os.SEEK_END)
-        journal.write(journal_line("event", time_s, **fault) + journal_line("end", time_s, **ending))
-    (folder / SUMMARY).unlink(missing_ok=True)
-    return write_flight_report(folder)
+    try:
+        flight = read_flight(folder)
+        time_s, everyone = survey_tracks(flight).end_s, list(range(flight.info.spec.vehicles))
+        with (folder / JOURNAL).open("rb+") as journal:
+            journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n")))
+            journal.seek(0, os.SEEK_END)
+            journal.write(journal_line("event", time_s, **fault))
+            journal.write(journal_line("end", time_s, outcome=ending, due_home=everyone, tracked=False))
+        write_stand_in_summary(folder, ending)
+        return write_flight_report(folder)
+    except (OSError, InputError) as error:
+        cause = getattr(error, "strerror", None) or error
+        ending["failure"] = f"{failure}; the report could not be written: {cause}"
+        return write_stand_in_summary(folder, ending)
+
+
+def write_stand_in_summary(folder: Path, outcome: Record) -> Record:
+    """Leave a flight's bare outcome in summary.json, until there is room for a report. Returns it."""
+    # It is written over the old summary, whose room it can use on a full disk.
+    with suppress(OSError), (folder / SUMMARY).open("rb+") as file:
+        file.write(json.dumps(outcome).encode() + b"\n")
+        file.truncate()
+    return outcome
 
 
 def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any]:
     """Build the page from the recording, and return the summary.
 
-    summary.json is replaced only while it is the unfinished one that a flight starts with.
+    summary.json is replaced only while it is the unfinished one that a flight starts with, or a stand-in.
     """
-    flight = read_flight(folder)
+    flight, stored = read_flight(folder), _stored_summary(folder)
+    stand_in = stored if stored.keys() == {"completed", "failure", "landed"} else None
     survey = survey_tracks(flight)
-    summary = summarize(flight, survey)
-    if _stored_summary(folder).get("failure", UNFINISHED) == UNFINISHED:
+    summary = summarize(flight, survey, stand_in)
+    if stand_in or stored.get("failure", UNFINISHED) == UNFINISHED:
         write_atomic(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
     with flight.reading():
         replay, events = _replay(flight, survey)
-    faults = [Line(**fault) for fault in summary["faults"]] + [Line(*breach) for breach in survey.breaches]
+    faults = [Line(**line) for line in summary["faults"] + summary["breaches"]]
+    away = _away_from_pads(summary, faults)
     write_page(
         page or folder / PAGE,
         "flight.html",
@@ -75,14 +106,31 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
         what_flew=what_flew(summary),
         scores=score_rows(summary),
         faults=sorted(faults, key=lambda line: line.time_s),
-        more_breaches=survey.counts.total() - len(survey.breaches),
+        more_breaches=sum(summary["breach_counts"].values()) - len(summary["breaches"]),
+        breach_names=KINDS,
+        away=away,
+        scored=len(scored(summary["episodes"])),
+        episodes_flown=episodes_flown(summary),
+        battery_notes=battery_notes(summary),
+        limits={"apart_m": LEAST_APART_M, "above_m": LEAST_ABOVE_M, "home_m": HOME_WITHIN_M},
         events=events,
-        replay=replay | {"episode_count": max(flight.info.episodes, len(summary["episodes"]))},
+        replay=replay | {"away": away, "episode_count": max(flight.info.episodes, len(summary["episodes"]))},
         counted=counted,
         figure=figure,
         max_lines=MAX_LINES,
     )
     return summary
+
+
+def _away_from_pads(summary: Record, faults: list[Line]) -> list[Record]:
+    """The landings that a crew must go and find, those of vehicles in trouble first."""
+    troubled = {line.vehicle for line in faults}
+    landings = [
+        landing | {"vehicle": vehicle, "troubled": vehicle in troubled}
+        for vehicle, landing in enumerate(summary["landings"])
+        if landing and (landing["from_pad_m"] > HOME_WITHIN_M or landing["hard"])
+    ]
+    return sorted(landings, key=lambda landing: not landing["troubled"])
 
 
 def _stored_summary(folder: Path) -> dict[str, Any]:
@@ -113,8 +161,8 @@ def _replay(flight: Flight, survey: Survey) -> tuple[Record, list[Line]]:
                 room -= len(str(instant))
             case "intervention" if len(spans) < MAX_SPANS:
                 spans.append([record["time_s"], record["until_s"], record["vehicle"]])
-            case "event" if not record["fault"] and len(events) < MAX_LINES:
-                events.append(Line(*(record[name] for name in Line._fields)))
+            case "event" if not is_fault(record) and len(events) < MAX_LINES:
+                events.append(Line(record["time_s"], record["vehicle"], record["kind"], record["text"]))
     assert info.spec.motion and info.spec.flight
     (west, south, *_), (east, north, *_) = info.spec.motion.low, info.spec.motion.high
     area = header.to_ground([(west, south), (east, south), (east, north), (west, north)])
@@ -123,20 +171,23 @@ def _replay(flight: Flight, survey: Survey) -> tuple[Record, list[Line]]:
         "headline": info.headline,
         "step_s": info.spec.flight.step_s,
         "has_heights": len(header.task_axes_m) == 3,
-        "separation_limit_m": info.separation_m,
+        "separation_limit_m": LEAST_APART_M,
+        "drift_m": info.drift_m,
+        "has_truth": info.has_truth,
+        "pads": [None if each.pad_enu_m is None else _metres(each.pad_enu_m) for each in survey.sorties],
         "area": _metres(area),
         "fence": info.fence and info.fence.model_dump(),
         "episodes": episodes,
         "cut_short": room <= 0 or len(spans) == MAX_SPANS,
         "spans": spans,
-        **_tracks(survey, info.spec.vehicles),
+        **_tracks(survey),
     }
     return replay, events
 
 
-def _tracks(survey: Survey, vehicles: int) -> Record:
+def _tracks(survey: Survey) -> Record:
     """A vehicle's track is its change in centimetres from frame to frame, which takes few digits."""
-    positions = np.reshape([frame.positions_enu_m for frame in survey.replay], (-1, vehicles, 3))
+    times_s, positions = survey.replay.frames
     tracks = []
     for centimetres in np.rint(100 * positions).transpose(1, 0, 2):
         known = np.isfinite(centimetres[:, 0])
@@ -144,8 +195,8 @@ def _tracks(survey: Survey, vehicles: int) -> Record:
         changes[known] = np.diff(centimetres[known], axis=0, prepend=0).astype(np.int64)
         tracks.append(changes.ravel().tolist())
     return {
-        "times_s": [frame.time_s for frame in survey.replay],
-        "separation_m": _metres(np.array([frame.separation_m for frame in survey.replay])),
+        "times_s": times_s.tolist(),
+        "separation_m": _metres(survey.replay.separation_m),
         "tracks": tracks,
     }
 

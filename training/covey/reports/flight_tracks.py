@@ -1,53 +1,41 @@
-"""What tracks.csv shows: how close the vehicles came, whether they kept to the fence, and a replay."""
+"""Reads tracks.csv in blocks, so that a flight of any length takes the same memory."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import shapely
-from scipy.spatial.distance import pdist
 
 from covey.errors import InputError
-from covey.reports.flight_log import TRACK_COLUMNS, TRACKS, Fence, Flight
+from covey.reports.flight_log import TRACK_COLUMNS, TRACKS, Flight
 
-ROWS_AT_ONCE = 20_000
-MAX_REPLAY_INSTANTS, MAX_REPLAY_POSITIONS = 30_000, 200_000
-MAX_BREACHES = 200  # of each kind; more are counted, not listed
-
-
-class Breach(NamedTuple):
-    time_s: float
-    vehicle: int
-    kind: str
-    text: str
+ROWS_AT_ONCE = 40_000
+MAX_GAP_S = 1.5  # between rows no further apart, a vehicle is taken to have flown straight
 
 
-class Frame(NamedTuple):
-    time_s: float
-    positions_enu_m: np.ndarray
-    separation_m: float  # the least until the next frame; infinite without two vehicles
+class Block(NamedTuple):
+    times_s: np.ndarray  # [instants]
+    positions: np.ndarray  # [instants, vehicles, 3], NaN where a vehicle has no row
+
+    def rows(self, which: slice | np.ndarray) -> "Block":
+        return Block(self.times_s[which], self.positions[which])
+
+    def after(self, earlier: "Block | None") -> "Block":
+        return Block(*map(np.concatenate, zip(earlier, self, strict=True))) if earlier else self
+
+    def track(self, vehicle: int) -> "Block":
+        """One vehicle's known rows: its `positions` are [rows, 3]."""
+        known = np.isfinite(self.positions[:, vehicle, 0])
+        return Block(self.times_s[known], self.positions[known, vehicle])
 
 
-@dataclass
-class Survey:
-    min_separation_m: float | None = None
-    counts: Counter[str] = field(default_factory=Counter)  # of breaches, by kind
-    start_s: float = 0.0
-    end_s: float = 0.0
-    breaches: list[Breach] = field(default_factory=list)
-    replay: list[Frame] = field(default_factory=list)
-
-
-def read_tracks(flight: Flight) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of times [instants] and positions [instants, vehicles, 3], NaN where a vehicle has no row."""
+def read_tracks(flight: Flight) -> Iterator[Block]:
     path = flight.folder / TRACKS
     if not path.is_file():
         raise InputError(f"the recording in {flight.folder} has no {TRACKS}")
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        if tuple(file.readline().strip().split(",")) != TRACK_COLUMNS:
+        header = file.readline()  # a full disk leaves none
+        if header and tuple(header.strip().split(",")) != TRACK_COLUMNS:
             raise InputError(f"{path} does not begin with the line {','.join(TRACK_COLUMNS)}")
         lines = (line for line in file if line.endswith("\n") and line.strip())  # a kill may cut the last
         held = np.empty((0, 5))  # the latest instant, whose rows may go on in the next block
@@ -61,89 +49,50 @@ def read_tracks(flight: Flight) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             yield _instants(held, flight.info.spec.vehicles)
 
 
-def _instants(rows: np.ndarray, vehicles: int) -> tuple[np.ndarray, np.ndarray]:
+def _instants(rows: np.ndarray, vehicles: int) -> Block:
+    rows = rows[np.isfinite(rows).all(axis=1)]
     times_s, instant = np.unique(rows[:, 0], return_inverse=True)
     positions = np.full((len(times_s), vehicles, 3), np.nan)
     positions[instant, rows[:, 1].astype(int)] = rows[:, 2:]
-    return times_s, positions
+    return Block(times_s, positions)
 
 
-class _FenceWatch:
-    """Counts each time that a vehicle goes where it may not be, however long it stays."""
+def bridged(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The same tracks with short gaps filled in.
 
-    def __init__(self, fence: Fence, vehicles: int) -> None:
-        self.fence = fence
-        self.keep_in = shapely.Polygon(fence.keep_in)
-        self.keep_out = [shapely.Polygon(zone.outline) for zone in fence.keep_out]
-        self.outside = np.zeros(vehicles, bool)
-
-    def _limits(self, positions: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        east, north, up = np.moveaxis(positions, -1, 0)
-        if self.fence.keep_in:
-            yield "left the keep-in area", ~shapely.intersects_xy(self.keep_in, east, north)
-        if self.fence.ceiling_m is not None:
-            yield f"rose above the ceiling of {self.fence.ceiling_m:g} m", up > self.fence.ceiling_m
-        for zone, polygon in zip(self.fence.keep_out, self.keep_out, strict=True):
-            inside = shapely.contains_xy(polygon, east, north)
-            if zone.centre:
-                inside |= np.hypot(east - zone.centre[0], north - zone.centre[1]) < zone.radius_m
-            yield f"entered the keep-out {zone.name}".strip(), inside
-
-    def crossings(self, times_s: np.ndarray, positions: np.ndarray) -> Iterator[Breach]:
-        texts = [""]
-        cause = np.zeros(positions.shape[:2], int)
-        for text, broken in self._limits(positions):
-            cause[broken] = len(texts)
-            texts.append(text)
-        known = np.isfinite(positions[..., 0])
-        for instant, time_s in enumerate(times_s.tolist()):
-            outside = np.where(known[instant], cause[instant] > 0, self.outside)
-            for vehicle in np.flatnonzero(outside & ~self.outside).tolist():
-                yield Breach(time_s, vehicle, "fence", texts[cause[instant, vehicle]])
-            self.outside = outside
+    Each block begins with the instant that ended the one before, and the first with its own first twice.
+    So every instant after a block's first is new, and comes with the leg that led to it.
+    """
+    held = None
+    for block in blocks:
+        if not len(block.times_s):
+            continue
+        held = block.after(held or block.rows(slice(1)))
+        for vehicle in np.flatnonzero(np.isnan(held.positions[..., 0]).any(axis=0)).tolist():
+            _fill(held, vehicle)
+        # A gap among the latest instants may yet be closed by the next block.
+        settled = int(np.searchsorted(held.times_s, held.times_s[-1] - MAX_GAP_S))
+        if settled > 1:
+            yield held.rows(slice(settled))
+            held = held.rows(slice(settled - 1, None))
+    if held:
+        yield held
 
 
-def survey_tracks(flight: Flight) -> Survey:
-    """One pass over the file, in bounded memory."""
-    info, survey = flight.info, Survey()
-    vehicles = info.spec.vehicles
-    fence = _FenceWatch(info.fence, vehicles) if info.fence else None
-    first, second = np.triu_indices(vehicles, 1)
-    room = min(MAX_REPLAY_INSTANTS, MAX_REPLAY_POSITIONS // vehicles)
-    close: set[int] = set()
-    seen, stride, least_m = 0, 2, np.inf
-
-    def note(breach: Breach) -> None:
-        survey.counts[breach.kind] += 1
-        if survey.counts[breach.kind] <= MAX_BREACHES:
-            survey.breaches.append(breach)
-
-    with flight.reading():
-        for times_s, block in read_tracks(flight):
-            for breach in fence.crossings(times_s, block) if fence else ():
-                note(breach)
-            for time_s, positions in zip(times_s.tolist(), block, strict=True):
-                gaps_m = pdist(positions)
-                gap_m = float(np.fmin.reduce(gaps_m, initial=np.inf))
-                least_m = min(least_m, gap_m)
-                before, close = close, set(np.flatnonzero(gaps_m < info.separation_m).tolist())
-                for pair in sorted(close - before):
-                    text = f"came within {info.separation_m:g} m of vehicle {second[pair]}"
-                    note(Breach(time_s, int(first[pair]), "separation", text))
-                if seen % stride == 0:
-                    survey.replay.append(Frame(time_s, positions.copy(), gap_m))
-                elif gap_m < survey.replay[-1].separation_m:
-                    survey.replay[-1] = survey.replay[-1]._replace(separation_m=gap_m)
-                if len(survey.replay) > room:
-                    survey.replay, stride = _halved(survey.replay), 2 * stride
-                seen += 1
-            survey.start_s, survey.end_s = survey.replay[0].time_s, float(times_s[-1])
-    if seen and survey.replay[-1].time_s < survey.end_s:
-        survey.replay.append(Frame(survey.end_s, positions.copy(), gap_m))
-    survey.min_separation_m = least_m if np.isfinite(least_m) else None
-    return survey
+def _fill(block: Block, vehicle: int) -> None:
+    times_s, positions = block.track(vehicle)
+    if len(times_s) > 1:
+        gaps_s = np.diff(times_s, prepend=-np.inf, append=np.inf)[np.searchsorted(times_s, block.times_s)]
+        short = np.isnan(block.positions[:, vehicle, 0]) & (gaps_s <= MAX_GAP_S)
+        for axis in range(3):
+            block.positions[short, vehicle, axis] = np.interp(
+                block.times_s[short], times_s, positions[:, axis]
+            )
 
 
-def _halved(frames: list[Frame]) -> list[Frame]:
-    pairs = (frames[index : index + 2] for index in range(0, len(frames), 2))
-    return [pair[0]._replace(separation_m=min(frame.separation_m for frame in pair)) for pair in pairs]
+def legs(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """The start and end of the leg to each instant after the first. One that is not known is only its end."""
+    starts, ends = block.positions[:-1], block.positions[1:]
+    brief = np.diff(block.times_s) <= MAX_GAP_S
+    known = brief.reshape(-1, *[1] * (ends.ndim - 1)) & np.isfinite(starts)
+    return np.where(known, starts, ends), ends

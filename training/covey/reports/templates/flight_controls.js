@@ -39,21 +39,48 @@ function play() {
   player.frame = requestAnimationFrame(advance);
 }
 
+// The key names only what this flight's map can show.
+function fillLegend() {
+  const markers = everyInstant.flatMap((instant) => instant.changed);
+  const offered = (layer) => shown(layer) && !byId(`show-${layer}`).parentElement.hidden;
+  for (const layer of ["drift", "discs", "trained"]) byId(`key-${layer}`).hidden = !offered(layer);
+  for (const ways of ["both", "one", "neither"]) byId(`key-radio-${ways}`).hidden = !offered("radio");
+  byId("key-links").hidden = !everyInstant.some((instant) => instant.links.length);
+  for (const [status, word] of Object.entries({ idle: "not served", served: "served", out: "out" })) {
+    const kinds = [...new Set(markers.filter((marker) => marker[4] === status).map((marker) => marker[1]))];
+    const entry = byId(`key-${status}`);
+    entry.hidden = !kinds.length;
+    entry.lastChild.textContent = `${kinds.join(" or ")}, ${word}`;
+    entry.firstChild.classList.toggle("square", kinds.every(isSquare));
+  }
+}
+
 function layOut() {
   fitMap();
+  fillLegend();
   player.part = null;
   show(player.time);
 }
 
 Object.assign(byId("scrubber"), { min: startTime, max: endTime, oninput: (event) => seek(+event.target.value) });
 byId("play").onclick = () => (player.frame === null ? play() : pause());
-byId("metric").onchange = byId("layers").onchange = window.onresize = layOut;
+byId("metric").onchange = byId("layers").onchange = window.onresize = window.onpageshow = layOut;
 matchMedia("(prefers-color-scheme: dark)").onchange = layOut;
-for (const chart of charts)
-  chart.onpointerdown = chart.onpointermove = (event) =>
-    event.buttons && seek(chart.timeAt(event.clientX - chart.getBoundingClientRect().left));
+for (const chart of charts) {
+  const seekTo = (event) => seek(chart.timeAt(event.clientX - chart.getBoundingClientRect().left));
+  // A finger may be about to scroll the page, so it seeks only once it has moved sideways, or tapped.
+  let startX = null;
+  chart.onpointerdown = (event) => (startX = event.clientX);
+  chart.onpointermove = (event) => {
+    if (Math.abs(event.clientX - startX) > 8) startX = Infinity;
+    if (event.buttons && (event.pointerType !== "touch" || startX === Infinity)) seekTo(event);
+  };
+  chart.onclick = seekTo;
+}
 for (const button of document.querySelectorAll("button[data-time]")) {
   button.onclick = () => {
+    marked.clear();
+    for (const vehicle of JSON.parse(button.dataset.vehicles)) marked.add(vehicle);
     seek(+button.dataset.time + 0.001);
     canvas.scrollIntoView({ behavior: "smooth", block: "nearest" });
   };
@@ -63,7 +90,10 @@ for (const button of document.querySelectorAll("button[data-time]")) {
 const everyInstant = replay.episodes.flatMap((episode) => episode.instants);
 byId("show-radio").parentElement.hidden = !everyInstant.some((instant) => instant.heard);
 byId("show-discs").parentElement.hidden = !everyInstant.some((i) => i.radius_m || i.changed.some((marker) => marker[5]));
-byId("show-close").checked = crowd && swarmWidth < longestSide(bounds) / 1.5;
+byId("show-drift").parentElement.hidden = !hasDrift;
+// The band is on from the start, unless the flight would then be a dot.
+byId("show-drift").checked = hasDrift && longestSide(driftBounds) < 5 * longestSide(box(flown));
+byId("show-close").checked = crowd && !hasDrift && !replay.away.some((landing) => landing.troubled) && swarmWidth < longestSide(bounds) / 1.5;
 // A score that is only settled at the end, such as success, says little against time.
 const headlineValues = new Set(everyInstant.flatMap((instant) => instant.scores?.[replay.headline] ?? []));
 if (headlineValues.size && [...headlineValues].every((value) => value === 0 || value === 1)) byId("metric").value = "return";

@@ -3,7 +3,9 @@ const canvas = byId("map");
 const pen = canvas.getContext("2d");
 const shown = (layer) => byId(`show-${layer}`).checked;
 const crowd = replay.vehicles > 8;
+const keepIn = replay.fence?.keep_in ?? [];
 const keepOuts = replay.fence?.keep_out ?? [];
+const isSquare = (kind) => kind === "node" || kind === "vertiport";
 const NEAREST_LINKS = 2; // in a crowd, all links would hide the map
 
 const box = (points) => [0, 1].map((axis) => extent(points.filter(Boolean).map((point) => point[axis])));
@@ -12,8 +14,12 @@ const middleOf = (sides) => sides.map(([low, high]) => (low + high) / 2);
 
 // The task's area, every track and the fence, unless the fence is so large that the flight would be a dot.
 const flown = [...replay.area, ...tracks.flat()];
-const fenced = box([...flown, ...(replay.fence?.keep_in ?? [])]);
+const fenced = box([...flown, ...keepIn]);
 const bounds = longestSide(fenced) < 2.5 * longestSide(box(flown)) ? fenced : box(flown);
+const hasDrift = replay.drift_m > 0 && keepIn.length > 0;
+const reach = box(keepIn).map(([low, high]) => [low - replay.drift_m, high + replay.drift_m]);
+const driftBounds = hasDrift && box([...flown, ...[0, 1].map((end) => [reach[0][end], reach[1][end]])]);
+const marked = new Set(); // the vehicles of the line that was last clicked
 // The view that follows the swarm holds it at its widest, so that its scale never changes.
 const swarmWidth = Math.max(20, extent(times.map((_, frame) => longestSide(box(tracks.map((track) => track[frame])))))[1]);
 
@@ -30,8 +36,9 @@ function fitMap() {
 
 function aim(positions) {
   const following = shown("close") && positions.some(Boolean);
-  const [across, along] = following ? [swarmWidth, swarmWidth] : bounds.map(([low, high]) => high - low || 1);
-  view.centre = middleOf(following ? box(positions) : bounds);
+  const whole = hasDrift && shown("drift") ? driftBounds : bounds;
+  const [across, along] = following ? [swarmWidth, swarmWidth] : whole.map(([low, high]) => high - low || 1);
+  view.centre = middleOf(following ? box(positions) : whole);
   view.scale = Math.min((view.width - 52) / across, (view.height - 52) / along);
 }
 
@@ -79,21 +86,13 @@ function label(text, [x, y], below = 0, colour = "soft", weight = 400) {
   pen.fillText(text, x, y + below, 160);
 }
 
-function drawGround() {
-  line(replay.area, { fill: "ground", stroke: "line", width: 1.5 }, true);
-  line(replay.fence?.keep_in ?? [], { stroke: "bad", dash: [7, 5], alpha: 0.7, width: 1.2 }, true);
-  for (const zone of keepOuts) {
-    const style = { fill: "bad", fillAlpha: 0.14, stroke: "bad", alpha: 0.7 };
-    if (zone.centre) circle(zone.centre, zone.radius_m * view.scale, style);
-    else line(zone.outline, style, true);
-    if (keepOuts.length <= 20) label(zone.name, view.pixel(zone.centre ?? middleOf(box(zone.outline))), 0, "bad");
-  }
-  const metres = roundStep(50 / view.scale);
-  pen.beginPath();
-  pen.rect(4, view.height - 6, metres * view.scale, 2);
-  paint({ fill: "soft" });
-  label(`${metres} m`, [4 + (metres * view.scale) / 2, view.height - 15]);
-  label("N ↑", [view.width - 14, 8]);
+// A label that stays on the map, however near the edge its place is.
+function callout(text, position, below, colour) {
+  const [x, y] = view.pixel(position);
+  if (x < 0 || x > view.width) return;
+  pen.font = "600 11px system-ui, sans-serif";
+  const half = Math.min(pen.measureText(text).width, 160) / 2 + 2;
+  label(text, [Math.min(Math.max(x, half), view.width - half), y], below, colour, 600);
 }
 
 function drawMarkers({ markers, links }) {
@@ -102,7 +101,7 @@ function drawMarkers({ markers, links }) {
     const colour = { idle: "soft", served: "good", out: "bad" }[status];
     const style = { stroke: colour, fill: status === "served" ? colour : "card", width: 1.5 };
     if (radius && shown("discs")) circle(position, radius * view.scale, { stroke: colour, fill: colour, alpha: 0.35, fillAlpha: 0.04 });
-    if (kind === "node" || kind === "vertiport") square(position, kind === "node" ? 5 : 8, style);
+    if (isSquare(kind)) square(position, kind === "node" ? 5 : 8, style);
     else circle(position, markers.length > 300 ? 1.5 : markers.length > 12 ? 3.5 : 5, style);
     if (markers.length <= 12) label(name, view.pixel(position), 16, status === "out" ? "bad" : "soft");
   }
@@ -135,8 +134,13 @@ function drawVehicles(time, positions) {
     circle(position, size * 1.7, { stroke: "warn", fill: "warn", fillAlpha: 0.25, width: crowd ? 1 : 2 });
   positions.forEach((position, vehicle) => {
     if (!position) return;
-    const [colour, landed] = [vehicleColour(vehicle), position[2] < 0.3];
+    const height = replay.has_truth ? position[2] : Math.abs(position[2] - replay.pads[vehicle][2]);
+    const [colour, landed] = [vehicleColour(vehicle), height < (replay.has_truth ? 0.3 : 1)];
     circle(position, size, { fill: landed ? "card" : colour, stroke: landed ? colour : "card", width: crowd ? 1 : 1.5 });
+    if (marked.has(vehicle)) {
+      circle(position, size + 6, { stroke: "ink", width: 2 });
+      if (crowd) callout(`vehicle ${vehicle}`, position, -size - 16, "ink");
+    }
     if (crowd) return;
     label(vehicle, view.pixel(position), 0, landed ? colour : "#fff", 700);
     if (replay.has_heights) label(`${position[2].toFixed(1)} m`, view.pixel(position), -18, colour, 600);
@@ -162,5 +166,6 @@ function drawMap(time, part, scene) {
   });
   if (scene?.running && scene.heard && shown("radio")) drawRadio(scene, positions);
   if (scene) drawMarkers(scene.running ? scene : { ...scene, links: [] });
+  drawLandings(time);
   drawVehicles(time, positions);
 }

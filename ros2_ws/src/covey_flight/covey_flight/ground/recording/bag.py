@@ -1,6 +1,5 @@
 """flight.mcap: the flight as standard ROS 2 messages, written without ROS."""
 
-import os
 import re
 import struct
 import tomllib
@@ -12,6 +11,8 @@ from mcap.opcode import Opcode
 from mcap.records import Schema
 from mcap.writer import MCAP0_MAGIC
 from mcap_ros2.writer import Writer
+
+from covey_flight.ground.recording.file import RecordingFile
 
 FRAME = "map"
 TOPICS = {
@@ -29,33 +30,8 @@ _STATUS_COLOURS = {
     for status, rgb in {"idle": (0.6, 0.6, 0.6), "served": (0.1, 0.6, 0.4), "out": (0.8, 0.2, 0.2)}.items()
 }
 _UPRIGHT = {"x": 0.0, "y": 0.0, "z": 0.0, "w": 1.0}
-# A DataEnd record, and a Footer that points to no index.
+# A DataEnd record, and a Footer that points to no index. With them, a killed flight's file is whole.
 _ENDING = struct.pack("<BQIBQQQI", Opcode.DATA_END, 4, 0, Opcode.FOOTER, 20, 0, 0, 0) + MCAP0_MAGIC
-
-
-class _AlwaysEnded:
-    """Follows each write with an ending that the next one overwrites, so a killed flight's file is whole."""
-
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("wb", buffering=0)
-        self._length = 0
-
-    def write(self, data: Any) -> int:
-        os.pwrite(self._file.fileno(), data + _ENDING, self._length)
-        self._length += len(data)
-        return len(data)
-
-    def flush(self) -> None:
-        """Nothing is buffered."""
-
-    def tell(self) -> int:
-        return self._length
-
-    def close(self) -> None:
-        """The writer has added its own ending, with an index."""
-        if not self._file.closed:
-            self._file.truncate(self._length)
-            self._file.close()
 
 
 def _definition(name: str, fields: dict[str, list[str]]) -> str:
@@ -79,9 +55,9 @@ def _header(time_s: float) -> dict[str, Any]:
 
 class Bag:
     def __init__(self, path: Path, vehicles: int, metadata: dict[str, str]) -> None:
-        self._stream = _AlwaysEnded(path)
+        self.file = RecordingFile(path, ending=_ENDING)
         # A chunk reaches the disk when it is full: this is about two seconds of poses.
-        self._writer = Writer(cast(IO[bytes], self._stream), chunk_size=2048 + 1024 * vehicles)
+        self._writer = Writer(cast(IO[bytes], self.file), chunk_size=2048 + 1024 * vehicles)
         self._writer.add_metadata("covey", metadata)
         fields = tomllib.loads(Path(__file__).with_name("messages.toml").read_text())
         self._schemas: dict[str, Schema] = {
@@ -133,4 +109,4 @@ class Bag:
 
     def close(self) -> None:
         self._writer.finish()
-        self._stream.close()
+        self.file.close()

@@ -3,12 +3,14 @@
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from covey.errors import InputError
 from covey.files import write_atomic
 from covey.reports import flight_log
 from covey.reports.flight_log import (
@@ -21,6 +23,7 @@ from covey.reports.flight_log import (
     plain,
 )
 from covey_flight.ground.recording.bag import Bag
+from covey_flight.ground.recording.file import RecordingFile, stopped
 from covey_flight.ground.recording.tracks import Tracks
 
 if TYPE_CHECKING:
@@ -34,6 +37,7 @@ class Recorder:
     """Positions are world metres east, north and up, and times are simulation seconds.
 
     `to_world` lays task units [n, axes] into the world [n, 3]. It may shift, turn and scale them.
+    A write that fails raises nothing: `broken` says why, and the flight goes on.
     """
 
     def __init__(
@@ -51,8 +55,9 @@ class Recorder:
             task_origin_m=corner.tolist(),
             task_axes_m=(tips - corner).tolist(),
         )
-        folder.mkdir(parents=True, exist_ok=True)
-        self._journal = (folder / flight_log.JOURNAL).open("wb", buffering=0)
+        with suppress(OSError):  # the journal then says why it cannot be opened
+            folder.mkdir(parents=True, exist_ok=True)
+        self._journal = RecordingFile(folder / flight_log.JOURNAL)
         self._journal.write(f"{self._header.model_dump_json()}\n".encode())
         self._tracks = Tracks(folder / flight_log.TRACKS, info.origin)
         self._bag = Bag(
@@ -62,8 +67,21 @@ class Recorder:
         self._episodes = 0
         self._markers: list[Marker] = []
         self._spans: dict[tuple[int, str], list[float]] = {}
-        unfinished = summarize(flight_log.read_flight(folder))
-        write_atomic(folder / flight_log.SUMMARY, json.dumps(unfinished, indent=2) + "\n")
+        self._lowest_m, self._highest_m = np.full((2, info.spec.vehicles), np.nan)
+        self._broken: str | None = None
+        try:
+            unfinished = summarize(flight_log.read_flight(folder))
+            write_atomic(folder / flight_log.SUMMARY, json.dumps(unfinished, indent=2) + "\n")
+        except (OSError, InputError) as error:
+            self._stop(flight_log.SUMMARY, error)
+
+    @property
+    def broken(self) -> str | None:
+        """Why the recording is not whole, if a write has failed."""
+        self._broken = (
+            self._broken or self._journal.broken or self._tracks.file.broken or self._bag.file.broken
+        )
+        return self._broken
 
     def track(self, time_s: float, positions_enu_m: np.ndarray) -> None:
         """Where the vehicles are, [vehicles, 3]. A row of NaN is a vehicle whose place is not known."""
@@ -72,6 +90,8 @@ class Recorder:
             return
         self._time_s = time_s
         positions_enu_m = np.array(positions_enu_m, np.float64)
+        np.fmin(self._lowest_m, positions_enu_m[:, 2], out=self._lowest_m)
+        np.fmax(self._highest_m, positions_enu_m[:, 2], out=self._highest_m)
         self._tracks.add(time_s, positions_enu_m)
         self._bag.poses(time_s, positions_enu_m)
         self._end_spans(time_s - SPAN_GAP_S)
@@ -98,10 +118,12 @@ class Recorder:
         mask: np.ndarray | None = None,
         heard: np.ndarray | None = None,
         measured_enu_m: np.ndarray | None = None,
+        estimated_enu_m: np.ndarray | None = None,
     ) -> None:
         """A step that `task` has just scored.
 
         The actions came from `observation` and `mask`, with the messages in `heard` [receiver, sender].
+        `measured_enu_m` is what was scored, and `estimated_enu_m` what the observations were built from.
         """
         self._write(
             "step",
@@ -112,12 +134,14 @@ class Recorder:
             actions=plain(actions),
             reward=float(reward),
             measured_enu_m=None if measured_enu_m is None else plain(np.round(measured_enu_m, 3)),
+            estimated_enu_m=None if estimated_enu_m is None else plain(np.round(estimated_enu_m, 3)),
             scores=flown_scores(task),
             **self._instant(time_s, task),
         )
         self._bag.step(time_s, np.asarray(observation), np.asarray(actions), float(reward))
 
     def end_episode(self, time_s: float, task: "Task", cut_short: bool = False) -> None:
+        """`cut_short` says that the battery ended it early. Its scores then count, as far as it went."""
         self._write(
             "episode_end",
             time_s,
@@ -125,7 +149,7 @@ class Recorder:
             mask=pack_bits(task.mask(_ONLY_ENV)),
             terminated=bool(task.terminated[0]),
             finished=bool(task.finished[0]),
-            cut_short=cut_short,
+            cut_short=bool(cut_short),
         )
 
     def intervention(self, time_s: float, vehicle: int, kind: str) -> None:
@@ -141,11 +165,9 @@ class Recorder:
         fault: bool = False,
         outcome: str = "",
     ) -> None:
-        """One line in the report. A fault's `outcome` says what the swarm did about it."""
-        vehicle = None if vehicle is None else int(vehicle)
-        self._write(
-            "event", time_s, kind=kind, text=text, vehicle=vehicle, fault=bool(fault), outcome=outcome
-        )
+        """One line in the report. A fault's `outcome` says what the swarm did about it: news has none."""
+        vehicle, fault = None if vehicle is None else int(vehicle), bool(fault and outcome)
+        self._write("event", time_s, kind=kind, text=text, vehicle=vehicle, fault=fault, outcome=outcome)
         self._bag.event(time_s, kind, text, vehicle, fault, outcome)
         if fault:
             self._tracks.flush()
@@ -153,16 +175,39 @@ class Recorder:
     def close(
         self, *, failure: str | None, on_ground: list[int], due_home: list[int], **more: Any
     ) -> dict[str, Any]:
-        """Write summary.json and report.html, and return the summary. `more` holds further keys for it."""
-        from covey.reports.flight_page import write_flight_report
+        """Check the flight, write summary.json and report.html, and return the summary.
+
+        `failure` is the mission's own, and `more` holds further keys for the summary. If the report cannot
+        be written, the summary has only `completed`, `failure` and `landed`.
+        """
+        from covey.reports.flight_landings import BEYOND_DRIFT_M
+        from covey.reports.flight_page import write_flight_report, write_stand_in_summary
 
         self._end_spans(math.inf)
         self._tracks.close()
         self._bag.close()
-        outcome = {"completed": not failure, "landed": len(on_ground), "failure": failure, **more}
-        self._write("end", max(self._time_s, 0), outcome=plain(outcome))
+        # Where the tracks are cut off, the vehicles' own word is all there is.
+        flew = self._highest_m - self._lowest_m > BEYOND_DRIFT_M
+        landed = sum(bool(flew[vehicle]) for vehicle in on_ground)
+
+        def outcome() -> dict[str, Any]:
+            # The mission may have given the same cause already.
+            causes = [failure, None if (self.broken or "") in (failure or "") else self.broken]
+            joined = "; ".join(filter(None, causes)) or None
+            return {"completed": joined is None, "failure": joined, "landed": landed}
+
+        ending = {"on_ground": on_ground, "due_home": due_home, "tracked": not self._tracks.file.broken}
+        self._write("end", max(self._time_s, 0), outcome=plain(outcome() | more), **plain(ending))
         self._journal.close()
-        return write_flight_report(self.folder)
+        if not self._journal.broken:
+            try:
+                return write_flight_report(self.folder)
+            except (OSError, InputError) as error:
+                self._stop("the report", error)
+        return write_stand_in_summary(self.folder, outcome())
+
+    def _stop(self, name: str, error: OSError | InputError) -> None:
+        self._broken = self.broken or stopped(name, error)
 
     def _instant(self, time_s: float, task: "Task") -> dict[str, Any]:
         scene = task.scene(0)

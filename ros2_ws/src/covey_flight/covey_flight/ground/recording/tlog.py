@@ -3,6 +3,8 @@
 import time
 from pathlib import Path
 
+from covey_flight.ground.recording.file import RecordingFile
+
 FLUSH_EVERY_S = 0.5
 
 
@@ -10,10 +12,15 @@ class Tlog:
     """Each packet follows its time: microseconds of Unix time, big-endian."""
 
     def __init__(self, folder: Path, vehicle: int) -> None:
-        self._file = (folder / f"vehicle_{vehicle}.tlog").open("ab", buffering=0)
+        self._file = RecordingFile(folder / f"vehicle_{vehicle}.tlog", append=True)
         self._pending = bytearray()  # whole packets only, so a killed process leaves no half of one
         self._epoch_s = time.time()
         self._flush_at_s = 0.0
+
+    @property
+    def broken(self) -> str | None:
+        """Why nothing more is recorded, if a write has failed."""
+        return self._file.broken
 
     def write(self, time_s: float, packet: bytes | bytearray) -> None:
         """`time_s` is simulation time; the file's clock starts at the wall time of its opening."""
@@ -28,6 +35,5 @@ class Tlog:
         self._pending.clear()
 
     def close(self) -> None:
-        if not self._file.closed:
-            self.flush()
-            self._file.close()
+        self.flush()
+        self._file.close()

@@ -6,6 +6,7 @@ import numpy as np
 import pymap3d
 
 from covey.reports.flight_log import TRACK_COLUMNS
+from covey_flight.ground.recording.file import RecordingFile
 
 INSTANTS_AT_ONCE = 10  # one geodetic conversion serves them all; a killed flight loses fewer than this
 _ROW = "%.3f,%d,%.3f,%.3f,%.3f,%.8f,%.8f\n"
@@ -13,8 +14,8 @@ _ROW = "%.3f,%d,%.3f,%.3f,%.3f,%.8f,%.8f\n"
 
 class Tracks:
     def __init__(self, path: Path, origin: tuple[float, float, float]) -> None:
-        self._file = path.open("wb", buffering=0)
-        self._file.write(f"{','.join(TRACK_COLUMNS)}\n".encode())
+        self.file = RecordingFile(path)
+        self.file.write(f"{','.join(TRACK_COLUMNS)}\n".encode())
         self._origin = origin
         self._pending: list[tuple[float, np.ndarray]] = []
 
@@ -34,8 +35,8 @@ class Tracks:
         east, north, up = positions[instant, vehicle].T.round(3) + 0.0  # adding zero turns -0.0 into 0.0
         latitude, longitude, _ = pymap3d.enu2geodetic(east, north, up, *self._origin)
         rows = np.column_stack([times_s[instant], vehicle, east, north, up, latitude, longitude])
-        self._file.write(((_ROW * len(rows)) % tuple(rows.ravel().tolist())).encode())
+        self.file.write(((_ROW * len(rows)) % tuple(rows.ravel().tolist())).encode())
 
     def close(self) -> None:
         self.flush()
-        self._file.close()
+        self.file.close()
