@@ -91,9 +91,11 @@ const everyInstant = replay.episodes.flatMap((episode) => episode.instants);
 byId("show-radio").parentElement.hidden = !everyInstant.some((instant) => instant.heard);
 byId("show-discs").parentElement.hidden = !everyInstant.some((i) => i.radius_m || i.changed.some((marker) => marker[5]));
 byId("show-drift").parentElement.hidden = !hasDrift;
-// The band is on from the start, unless the flight would then be a dot.
-byId("show-drift").checked = hasDrift && longestSide(driftBounds) < 5 * longestSide(box(flown));
-byId("show-close").checked = crowd && !hasDrift && !replay.away.some((landing) => landing.troubled) && swarmWidth < longestSide(bounds) / 1.5;
+const strays = replay.away.some((landing) => landing.troubled);
+byId("show-close").checked = crowd && !strays && swarmWidth < longestSide(bounds) / 1.5;
+// The band is on from the start, unless the flight would then be a dot. Turning it on brings it into view.
+byId("show-drift").checked = hasDrift && !shown("close") && longestSide(driftBounds) < 5 * longestSide(box(flown));
+byId("show-drift").onchange = () => (byId("show-close").checked &&= !shown("drift"));
 // A score that is only settled at the end, such as success, says little against time.
 const headlineValues = new Set(everyInstant.flatMap((instant) => instant.scores?.[replay.headline] ?? []));
 if (headlineValues.size && [...headlineValues].every((value) => value === 0 || value === 1)) byId("metric").value = "return";

@@ -86,15 +86,6 @@ function label(text, [x, y], below = 0, colour = "soft", weight = 400) {
   pen.fillText(text, x, y + below, 160);
 }
 
-// A label that stays on the map, however near the edge its place is.
-function callout(text, position, below, colour) {
-  const [x, y] = view.pixel(position);
-  if (x < 0 || x > view.width) return;
-  pen.font = "600 11px system-ui, sans-serif";
-  const half = Math.min(pen.measureText(text).width, 160) / 2 + 2;
-  label(text, [Math.min(Math.max(x, half), view.width - half), y], below, colour, 600);
-}
-
 function drawMarkers({ markers, links }) {
   for (const link of links) line(link, { stroke: "good", width: 2, alpha: 0.7 });
   for (const { kind, name, position, status, radius } of markers) {
@@ -137,10 +128,7 @@ function drawVehicles(time, positions) {
     const height = replay.has_truth ? position[2] : Math.abs(position[2] - replay.pads[vehicle][2]);
     const [colour, landed] = [vehicleColour(vehicle), height < (replay.has_truth ? 0.3 : 1)];
     circle(position, size, { fill: landed ? "card" : colour, stroke: landed ? colour : "card", width: crowd ? 1 : 1.5 });
-    if (marked.has(vehicle)) {
-      circle(position, size + 6, { stroke: "ink", width: 2 });
-      if (crowd) callout(`vehicle ${vehicle}`, position, -size - 16, "ink");
-    }
+    if (marked.has(vehicle)) circle(position, size + 6, { stroke: "ink", width: 2 });
     if (crowd) return;
     label(vehicle, view.pixel(position), 0, landed ? colour : "#fff", 700);
     if (replay.has_heights) label(`${position[2].toFixed(1)} m`, view.pixel(position), -18, colour, 600);
@@ -168,4 +156,5 @@ function drawMap(time, part, scene) {
   if (scene) drawMarkers(scene.running ? scene : { ...scene, links: [] });
   drawLandings(time);
   drawVehicles(time, positions);
+  drawNames(time, positions);
 }

@@ -1,5 +1,6 @@
 // What stands still on the map: the fence, the ground within reach of a vehicle adrift, pads and landing places.
-const MOST_CALLOUTS = 6;
+const LINE_PIXELS = 13;
+const padPixels = () => (crowd ? Math.max(2.5, Math.min(6, view.scale)) : 7);
 
 function drawGround() {
   if (hasDrift && shown("drift")) drawDrift();
@@ -30,26 +31,20 @@ function drawDrift() {
   pen.restore();
 }
 
-// Names that would overlap are left out, but never that of a marked vehicle's pad.
 function drawPads() {
-  const pads = replay.pads.flatMap((pad, vehicle) => (pad ? [{ pad, vehicle }] : []));
-  const named = [];
-  for (const { pad, vehicle } of pads.sort((a, b) => marked.has(b.vehicle) - marked.has(a.vehicle))) {
-    const [x, y] = view.pixel(pad);
-    const size = crowd ? Math.max(2.5, Math.min(6, view.scale)) : 7;
+  replay.pads.forEach((pad, vehicle) => {
+    if (!pad) return;
+    const [[x, y], size] = [view.pixel(pad), padPixels()];
     pen.beginPath();
     [[0, -1], [1, 0], [0, 1], [-1, 0]].forEach(([across, down]) => pen.lineTo(x + size * across, y + size * down));
     pen.closePath();
     paint({ stroke: vehicleColour(vehicle), fill: "card", width: 1.2 });
-    if (named.every((other) => Math.abs(other.x - x) > 40 || Math.abs(other.y - y) > 12)) named.push({ x, y, vehicle });
-  }
-  for (const { x, y, vehicle } of named) label(`pad ${vehicle}`, [x, y], crowd ? 13 : 17);
+  });
 }
 
 // A vehicle in trouble has its mark throughout. The others get theirs as they land.
 function drawLandings(time) {
-  const troubled = replay.away.filter((landing) => landing.troubled).length;
-  for (const { vehicle, time_s, east_m, north_m, lat_deg, lon_deg, troubled: urgent } of replay.away) {
+  for (const { time_s, east_m, north_m, troubled: urgent } of replay.away) {
     if (!urgent && time < time_s) continue;
     const [place, size, colour] = [[east_m, north_m], crowd && !urgent ? 5 : 9, urgent ? "bad" : "soft"];
     const [x, y] = view.pixel(place);
@@ -59,8 +54,37 @@ function drawLandings(time) {
       pen.lineTo(x + size, y + slope * size);
     }
     paint({ stroke: colour, width: urgent ? 2.5 : 1.2 });
-    if (!marked.has(vehicle) && !(urgent && troubled <= MOST_CALLOUTS)) continue;
-    callout(`${vehicle} down at ${time_s.toFixed(1)} s`, place, 20, colour);
-    callout(`${lat_deg.toFixed(6)}, ${lon_deg.toFixed(6)}`, place, 33, colour);
   }
+}
+
+// Each name takes the first free side of its place, most urgent first. One that finds none is left out.
+function drawNames(time, positions) {
+  const around = ([x, y], pixels) => ({ x, y, across: pixels, down: pixels });
+  const urgent = replay.away.filter((landing) => landing.troubled || (marked.has(landing.vehicle) && landing.time_s <= time));
+  const pads = replay.pads.flatMap((pad, vehicle) => (pad ? [{ pad, vehicle }] : []));
+  const markedFirst = (a, b) => marked.has(b.vehicle) - marked.has(a.vehicle);
+  const taken = urgent.map((landing) => around(view.pixel([landing.east_m, landing.north_m]), 9));
+  const name = (lines, position, gap, colour, weight) => {
+    const [x, y] = view.pixel(position);
+    if (x < 0 || x > view.width || y < 0 || y > view.height) return;
+    pen.font = `${weight} 11px system-ui, sans-serif`;
+    const across = Math.max(...lines.map((text) => pen.measureText(text).width)) / 2 + 2;
+    const down = (lines.length * LINE_PIXELS) / 2;
+    const spot = [[0, 1], [0, -1], [1, 0], [-1, 0]]
+      .map(([right, below]) => ({
+        x: Math.min(Math.max(x + right * (gap + across), across), view.width - across),
+        y: Math.min(Math.max(y + below * (gap + down), down), view.height - down),
+      }))
+      .find((at) => taken.every((box) => Math.abs(box.x - at.x) >= box.across + across || Math.abs(box.y - at.y) >= box.down + down));
+    if (!spot) return;
+    taken.push({ ...spot, across, down });
+    lines.forEach((text, row) => label(text, [spot.x, spot.y - down], (row + 0.5) * LINE_PIXELS, colour, weight));
+  };
+  for (const { vehicle, time_s, east_m, north_m, lat_deg, lon_deg, troubled } of urgent.sort(markedFirst)) {
+    const lines = [`${vehicle} down at ${time_s.toFixed(1)} s`, `${lat_deg.toFixed(6)}, ${lon_deg.toFixed(6)}`];
+    name(lines, [east_m, north_m], 14, troubled ? "bad" : "ink", 600);
+  }
+  for (const vehicle of crowd ? marked : []) if (positions[vehicle]) name([`vehicle ${vehicle}`], positions[vehicle], 14, "ink", 600);
+  taken.push(...pads.map(({ pad }) => around(view.pixel(pad), padPixels() - 1)));
+  for (const { pad, vehicle } of pads.sort(markedFirst)) name([`pad ${vehicle}`], pad, padPixels() + 2, vehicleColour(vehicle), 400);
 }
