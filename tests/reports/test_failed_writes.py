@@ -56,6 +56,15 @@ def test_a_full_disk_stops_the_recording_and_leaves_it_readable(tmp_path, disk, 
     assert len(read_flight(tmp_path).episode(0).rewards) == 3 and bag_messages(tmp_path)
 
 
+def test_tracks_that_stop_before_the_take_off_do_not_deny_it(tmp_path, disk):
+    flight = IdealFlight(tmp_path, rules={"max_steps": 1})
+    disk.room = 0
+    flight.episode()
+    flight.close()
+    summary = flight_page.write_flight_report(tmp_path)
+    assert (summary["tracked"], summary["took_off"], summary["landed"]) == (False, 4, 4)
+
+
 def test_a_removed_folder_is_noticed(tmp_path):
     flight, tlog = IdealFlight(tmp_path / "out", rules={"max_steps": 1}), Tlog(tmp_path / "out", 0)
     shutil.rmtree(tmp_path / "out")

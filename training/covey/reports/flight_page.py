@@ -27,6 +27,7 @@ from covey.reports.flight_summary import (
     UNFINISHED,
     battery_notes,
     episodes_flown,
+    no_take_off,
     score_rows,
     scored,
     summarize,
@@ -58,7 +59,8 @@ def finish_killed_flight(folder: Path, failure: str, outcome: str, landed: int) 
     fault = {"kind": "recording_lost", "text": failure, "vehicle": None, "fault": True, "outcome": outcome}
     try:
         flight = read_flight(folder)
-        time_s, everyone = survey_tracks(flight).end_s, list(range(flight.info.spec.vehicles))
+        survey, everyone = survey_tracks(flight), list(range(flight.info.spec.vehicles))
+        time_s, ending["landed"] = survey.end_s, min(landed, sum(sortie.flew for sortie in survey.sorties))
         with (folder / JOURNAL).open("rb+") as journal:
             journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n")))
             journal.seek(0, os.SEEK_END)
@@ -103,6 +105,7 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
         info=flight.info,
         policy_name=Path(flight.info.policy).name,
         ended=summary["failure"] != UNFINISHED,
+        no_take_off=no_take_off(summary),
         what_flew=what_flew(summary),
         scores=score_rows(summary),
         faults=sorted(faults, key=lambda line: line.time_s),

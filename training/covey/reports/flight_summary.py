@@ -157,6 +157,10 @@ def battery_notes(summary: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def no_take_off(summary: Mapping[str, Any]) -> str:
+    return "nobody took off" if summary["tracked"] else "no take-off was recorded"
+
+
 def format_summary(summary: Mapping[str, Any]) -> str:
     """For the terminal: flown beside trained, then safety, each fault and each breach."""
     team = f"{counted(summary['vehicles'], 'vehicle')}, {episodes_flown(summary)}"
@@ -183,8 +187,8 @@ def format_summary(summary: Mapping[str, Any]) -> str:
 def _safety(summary: Mapping[str, Any]) -> Iterator[str]:
     vehicles, took_off = summary["vehicles"], summary["took_off"]
     if summary["failure"] != UNFINISHED:
-        yield f"{summary['landed']} of {took_off} landed" if took_off else "nobody took off"
-        if 0 < took_off < vehicles:
+        yield f"{summary['landed']} of {took_off} landed" if took_off else no_take_off(summary)
+        if 0 < took_off < vehicles and summary["tracked"]:
             yield f"{vehicles - took_off} never took off"
     if summary["min_separation_m"] is not None:
         yield f"least separation {summary['min_separation_m']:.2f} m"

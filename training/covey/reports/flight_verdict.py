@@ -42,17 +42,20 @@ def verdict(info: FlightInfo, survey: Survey, ending: Ending) -> dict[str, Any]:
         landings.append(down and _landing(info, sortie, down, bool(hard)))
         if hard:
             breaches.add(Breach(hard.time_s, vehicle, "hard_landing", " and ".join(_too_fast(hard))))
-        elif (down and on_ground) or (sortie.flew and not ending.tracked):
+        elif (down and on_ground) or not ending.tracked:
             landed += 1
         judged = down or (ending.tracked and (sortie.flew or (took_off and sortie.pad_enu_m is None)))
         if vehicle in ending.due_home and judged and (text := _not_home(sortie, down, on_ground)):
             breaches.add(Breach(down.time_s if down else survey.end_s, vehicle, "not_home", text))
+    if ending.on_ground is None or not ending.tracked:
+        landed = min(landed, ending.landed)
     failure = "; ".join(filter(None, [ending.failure, *_named(breaches)])) or None
     return {
         "completed": failure is None,
         "failure": failure,
-        "took_off": took_off,
-        "landed": landed if ending.tracked and ending.on_ground is not None else min(landed, ending.landed),
+        "tracked": ending.tracked,
+        "took_off": max(took_off, landed),
+        "landed": landed,
         "min_separation_m": survey.min_separation_m,
         "min_fence_clearance_m": survey.min_fence_clearance_m,
         "fence_violations": breaches.counts["fence"] + breaches.counts["ceiling"],

@@ -46,7 +46,7 @@ function drawPads() {
 function drawLandings(time) {
   for (const { time_s, east_m, north_m, troubled: urgent } of replay.away) {
     if (!urgent && time < time_s) continue;
-    const [place, size, colour] = [[east_m, north_m], crowd && !urgent ? 5 : 9, urgent ? "bad" : "soft"];
+    const [place, size, colour] = [[east_m, north_m], crowd && !urgent ? 5 : 11, urgent ? "bad" : "soft"];
     const [x, y] = view.pixel(place);
     pen.beginPath();
     for (const slope of [-1, 1]) {
