@@ -1,131 +1,166 @@
-"""Flights with random sites, wind, radios and faults, under a policy that steers at neighbours and the fence.
+"""Flights under random conditions and faults, with a policy that steers at its neighbours and the fence.
 
-    python -m benchmarks.safety_campaign                          200 rehearsals
+    python -m benchmarks.safety_campaign                          1,000 rehearsals
     python -m benchmarks.safety_campaign --first 17 --flights 1 --keep DIR
     python -m benchmarks.safety_campaign --flights 3 --autopilot px4 [--physics gazebo]
 
-It exits 1 if two vehicles come within 1.5 m, or one crosses the fence, by the simulator's ground truth.
-A vehicle that has lost its position estimate sinks with the wind, and nothing can steer it: its
-separation counts, but its fence crossings are reported apart.
+It exits 1 if a flight's verdict shows two vehicles too close, a steered one over the fence or hard on the
+ground, or a healthy one not home; or if the verdict misses something that the simulator's state shows.
+Nothing can steer a vehicle that has lost its position estimate, so its breaches are counted apart. So is a
+vehicle that lands elsewhere because a disabled one is in the way of its pad.
 """
 
 import argparse
-import json
+import math
+import os
 import signal
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Collection
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
-import shapely
 
 import covey_sim
 from benchmarks import safety_hunt
-from covey.policy.radio import Partition, Radio
-from covey.sites.geometry import Fence, Origin
-from covey.sites.site import load_site
+from benchmarks.safety_audit import Audit
+from benchmarks.safety_draws import MOST_VEHICLES, Field, draw_faults, draw_radio, draw_settings
+from covey.errors import InputError
+from covey_flight.onboard.battery import RESERVE
+from covey_flight.onboard.safety.traffic import ADRIFT_M
 from covey_sim.autopilot.status import DEAD_RECKONING_S
-from covey_sim.faults import FREEZE_S, KINDS, OF_THE_SWARM, StagedFault
+from covey_sim.faults import FREEZE_S, StagedFault
+from covey_sim.rehearsal import Rehearsal
+from covey_sim.swarm import Options, describe
 
-LEAST_APART_M = 1.5
-DRAWN = [kind for kind in KINDS if kind != "gnss"]  # `position` is the same loss with no warning
-MOST_WIND_M_S = 8.0
-FAULTS_UNTIL_S = 75.0  # from the pads to the landing
 PX4_VEHICLES = 4
+DISABLING = ("kill", "freeze", "link", "position", "gnss", "pilot")  # such a vehicle is not healthy
+ADRIFT_AFTER_S = {"position": 0.0, "gnss": DEAD_RECKONING_S}
+LOW_CEILING_M = 25.0  # it leaves no room for layers
+WIDER_M, LONGER_MINUTES = 0.3, 0.5
 
 
 class Outcome(NamedTuple):
-    apart_m: float
-    inside_m: float  # from the fence; negative outside it
-    adrift_m: float  # how far outside a vehicle went with no position estimate
-    flown_m: float
+    conditions: str
+    breaches: list[str]  # by kind: the ones that must not happen
+    adrift: list[str]  # those of a vehicle with no position estimate
+    displaced: (
+        int  # healthy vehicles that landed elsewhere because a disabled one had come down by their pads
+    )
+    missed: list[str]  # what the audit saw, and the verdict did not
+    vehicles: int
+    flew: bool
+    apart_m: float  # these two are NaN where a vehicle was adrift
+    inside_m: float
+    battery: float  # the least that a healthy vehicle landed with
+    refusals: int  # before the pads and the battery would do
 
     @property
     def safe(self) -> bool:
-        return self.apart_m >= LEAST_APART_M and self.inside_m > 0
+        return not (self.breaches or self.missed)
 
 
-def write_site(rng: np.random.Generator, folder: Path) -> Path:
-    """A crooked field 30 to 70 m across, with a wall and a tree in it."""
+def _healthy(vehicles: int, faults: list[StagedFault]) -> list[int]:
+    if any(fault.kind == "simulator" for fault in faults):
+        return []
+    return sorted(set(range(vehicles)) - {fault.vehicle for fault in faults if fault.kind in DISABLING})
 
-    def lon_lat(spots: np.ndarray) -> list[list[float]]:
-        return np.column_stack(Origin().to_lat_lon(spots.real, spots.imag)[::-1]).tolist()
 
-    def feature(kind: str, coordinates: Any, **properties: Any) -> dict[str, Any]:
-        geometry = {"type": kind, "coordinates": coordinates}
-        return {"type": "Feature", "properties": properties, "geometry": geometry}
-
-    corners, turn = rng.integers(5, 13), np.exp(2j * np.pi * rng.random())
-    field = (
-        rng.uniform(22, 35)
-        * rng.uniform(0.65, 1, corners)
-        * np.exp(2j * np.pi * np.arange(corners) / corners)
+def _outcome(
+    summary: dict[str, Any],
+    faults: list[StagedFault],
+    conditions: str,
+    taken: Collection[int] = (),
+    **more: Any,
+) -> Outcome:
+    """From the flight's own verdict. `taken` are the vehicles whose pads a disabled one has ended up by."""
+    adrift_s = {f.vehicle: f.time_s + ADRIFT_AFTER_S[f.kind] for f in faults if f.kind in ADRIFT_AFTER_S}
+    healthy, breaches, adrift, displaced = _healthy(summary["vehicles"], faults), [], [], 0
+    for breach in summary["breaches"]:
+        involved = (breach["vehicle"], breach["other"])
+        if any(breach["time_s"] >= adrift_s.get(vehicle, math.inf) for vehicle in involved):
+            adrift.append(breach["kind"])
+        elif breach["kind"] != "not_home":
+            breaches.append(breach["kind"])
+        elif breach["vehicle"] in healthy:
+            displaced += breach["vehicle"] in taken
+            breaches += ["not_home"] * (breach["vehicle"] not in taken)
+    apart_m, inside_m = (
+        math.nan if adrift_s or summary[name] is None else summary[name]
+        for name in ("min_separation_m", "min_fence_clearance_m")
     )
-    wall = np.array([6 - 4j, 6.5 - 4j, 6.5 + 4j, 6 + 4j])
-    features = [
-        feature("Polygon", [lon_lat(turn * field)], name="field"),
-        feature("Polygon", [lon_lat(turn * wall)], name="wall", keep_out=True),
-        feature("Point", *lon_lat(turn * np.array([-7 + 3j])), name="tree", keep_out=True, radius_m=2),
-        feature("Point", *lon_lat(np.zeros(1, complex)), name="middle"),
-    ]
-    (folder / "field.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    (folder / "site.toml").write_text(
-        'fence = "field.geojson"\npoints = "field.geojson"\nmetres_per_unit = 1\n'
-    )
-    return folder / "site.toml"
-
-
-def draw_radio(rng: np.random.Generator, vehicles: int) -> Radio:
-    cut = Partition(
-        vehicles=rng.choice(vehicles, rng.integers(1, vehicles), replace=False).tolist(),
-        from_step=rng.integers(30),
-        steps=rng.choice([3, 10, 1000]),
-    )
-    return Radio(
-        loss=rng.choice([0, 0.1, 0.3, 0.5]),
-        burst_steps=rng.choice([0, 0, 0, 1, 2, 4]),
-        range_m=round(rng.uniform(15, 40)) if rng.random() < 0.25 else None,
-        delay_ms=rng.choice([0, 20, 100, 200]),
-        jitter_ms=rng.choice([0, 50]),
-        partitions=(cut,) * (rng.random() < 0.3),
+    figures = {"missed": [], "battery": math.nan, "refusals": 0} | more
+    if figures["battery"] < RESERVE:
+        breaches.append("battery")
+    team = {"vehicles": summary["vehicles"], "flew": bool(summary["took_off"])}
+    return Outcome(
+        conditions, breaches, adrift, displaced, apart_m=apart_m, inside_m=inside_m, **team, **figures
     )
 
 
-def draw_faults(rng: np.random.Generator, vehicles: int) -> list[str]:
-    """A refused arming or a dead simulator leaves little to test, so those are rarer."""
-    odds = np.array(
-        [0.1 if kind in ("arming", "simulator") else 0.5 if kind == "mission" else 1 for kind in DRAWN]
+def draw_rehearsal(seed: int, folder: Path) -> tuple[Rehearsal, list[StagedFault], str, int]:
+    """Also its faults, its conditions in words, and how often it was refused.
+
+    A crew that is refused does as it is told, and no more: so many flights are at the limits.
+    """
+    rng = np.random.default_rng(seed)
+    vehicles = int(np.exp(rng.uniform(np.log(2), np.log(MOST_VEHICLES + 1))))
+    field = Field(rng, vehicles)
+    field.ceiling_m = LOW_CEILING_M if rng.random() < 0.15 else field.ceiling_m
+    radio, texts, settings = draw_radio(rng, vehicles), draw_faults(rng, vehicles), draw_settings(rng)
+    own_pads, spacing_m, inside_m = rng.random() < 0.7, rng.uniform(2.55, 5), rng.uniform(2.1, 4)
+    safety_hunt.write_policy(folder / "hunt.onnx")
+    for refusals in range(40):  # noqa: B007
+        site = field.write(folder, field.pads(vehicles, spacing_m, inside_m) if own_pads else None)
+        options = Options(
+            vehicles=vehicles, seed=seed, radio=radio, site=site, task=safety_hunt.TASK, **settings
+        )
+        try:
+            swarm = describe(folder / "hunt.onnx", options)
+            break
+        except InputError as refusal:
+            if "endurance" in str(refusal):
+                settings["endurance"] += LONGER_MINUTES
+            elif "from the fence" in str(refusal):
+                inside_m += WIDER_M
+            else:
+                spacing_m += WIDER_M
+    else:
+        raise RuntimeError(f"the flight of seed {seed} is always refused")
+    swarm.move_into(folder / "flight", overwrite=False).close()
+    faults = [StagedFault.parse(text, vehicles) for text in texts]
+    words = [f"{vehicles} vehicles", *(f"{name} {value:g}" for name, value in settings.items())]
+    words += [f"pads {spacing_m:.1f} m apart"] * own_pads + [f"ceiling {field.ceiling_m:g} m", *texts]
+    words.append(f"radio {radio.model_dump_json(exclude_defaults=True)}")
+    return Rehearsal(swarm, folder / "flight", options, faults), faults, ", ".join(words), refusals
+
+
+def rehearse_one(seed: int, folder: Path) -> Outcome:
+    rehearsal, faults, conditions, refusals = draw_rehearsal(seed, folder)
+    audit, healthy = Audit(), _healthy(rehearsal.plan.vehicles, faults)
+    summary = rehearsal.run(audit)
+    seen = audit.broken_rules(healthy)
+    missed = sorted(seen if summary["completed"] else seen - summary["breach_counts"].keys())
+    drained = {fault.vehicle for fault in faults if fault.kind == "battery"}
+    battery = min((rehearsal.fleet.batteries[each] for each in set(healthy) - drained), default=math.nan)
+    disabled = np.delete(rehearsal.fleet.physics.position_enu_m[:, :2], healthy, axis=0)
+    nearest_m = np.linalg.norm(np.array(rehearsal.plan.pads_enu_m)[:, None] - disabled, axis=-1).min(
+        1, initial=np.inf
     )
-    faults = []
-    for kind in rng.choice(DRAWN, rng.integers(1, 4), p=odds / odds.sum()):
-        subject = "" if kind in OF_THE_SWARM else f":{rng.integers(vehicles)}"
-        faults.append(f"{kind}{subject}@{0 if kind == 'arming' else rng.uniform(5, FAULTS_UNTIL_S):.1f}")
-    return faults
+    taken = np.flatnonzero(
+        nearest_m < rehearsal.plan.limits.separation_m + 2 * rehearsal.plan.expected_margin_m + ADRIFT_M
+    ).tolist()
+    return _outcome(
+        summary, faults, conditions, taken, missed=missed, battery=float(battery), refusals=refusals
+    )
 
 
-def judge(out: Path, fence: Fence, vehicles: int, faults: list[str]) -> Outcome:
-    """From tracks.csv, not from the flight's own verdict."""
-    rows = np.loadtxt(out / "tracks.csv", delimiter=",", skiprows=1, usecols=range(5))
-    instants, instant = np.unique(rows[:, 0], return_inverse=True)
-    tracks = np.full((len(instants), vehicles, 3), np.nan)
-    tracks[instant, rows[:, 1].astype(int)] = rows[:, 2:]
-    one, other = np.triu_indices(vehicles, 1)
-    apart_m = np.nanmin(np.linalg.norm(tracks[:, one] - tracks[:, other], axis=-1))
-    inside_m = shapely.distance(fence.free.boundary, shapely.points(rows[:, 2:4]))
-    inside_m[fence.outside(rows[:, 2:])] *= -1
-    flown_m = np.nansum(np.linalg.norm(np.diff(tracks[..., :2], axis=0), axis=-1)) / vehicles
-    blind = np.zeros(len(rows), bool)
-    for fault in (StagedFault.parse(text, vehicles) for text in faults):
-        after_s = {"position": 0.0, "gnss": DEAD_RECKONING_S}.get(fault.kind, np.inf)
-        blind |= (rows[:, 1] == fault.vehicle) & (rows[:, 0] > fault.time_s + after_s)
-    adrift_m = abs(inside_m[blind].min(initial=0))
-    return Outcome(float(apart_m), float(inside_m[~blind].min()), float(adrift_m), float(flown_m))
-
-
-def signal_in_flight(out: Path, fault: StagedFault, over: threading.Event) -> bool:
+def _signal_in_flight(out: Path, fault: StagedFault, over: threading.Event) -> bool:
     """Kill or freeze a vehicle that this process started, once the tracks reach the fault's time."""
     while not over.wait(0.2):
         lines = (out / "tracks.csv").read_text().splitlines() if (out / "tracks.csv").exists() else []
@@ -140,67 +175,73 @@ def signal_in_flight(out: Path, fault: StagedFault, over: threading.Event) -> bo
     return False
 
 
-def fly_one(
-    seed: int, folder: Path, autopilot: str = "embedded", physics: str = "embedded", gnss: bool = False
-) -> tuple[Outcome, str]:
-    """The outcome of the flight that `seed` draws, and its conditions in words."""
-    rng = np.random.default_rng(seed)
-    folder.mkdir(parents=True)
-    site, policy, out = write_site(rng, folder), folder / "hunt.onnx", folder / "flight"
+def fly_one_on_px4(seed: int, folder: Path, physics: str = "embedded") -> Outcome:
+    """Its fault is a real one, and it has no wind."""
+    rng, policy, out = np.random.default_rng(seed), folder / "hunt.onnx", folder / "flight"
+    site, radio = Field(rng).write(folder), draw_radio(rng, PX4_VEHICLES)
     safety_hunt.write_policy(policy)
-    vehicles = PX4_VEHICLES if autopilot == "px4" else int(rng.integers(3, 9))
-    radio = draw_radio(rng, vehicles)
-    options: dict[str, Any] = {"vehicles": vehicles, "seed": seed, "radio": radio, "physics": physics}
-    options |= {"site": site, "task": safety_hunt.TASK}
-    if autopilot == "px4":  # its faults are real ones, and it has no wind
-        faults = [f"{rng.choice(['kill', 'freeze'])}:{rng.integers(vehicles)}@{rng.uniform(30, 50):.1f}"]
-        wind_m_s, over = 0.0, threading.Event()
-        with ThreadPoolExecutor() as pool:
-            signalled = pool.submit(signal_in_flight, out, StagedFault.parse(faults[0], vehicles), over)
-            try:
-                covey_sim.fly(policy, out, autopilot="px4", **options)
-            finally:
-                over.set()
-        if not signalled.result():
-            raise RuntimeError(f"the flight of seed {seed} ended before its fault, {faults[0]}")
-    else:
-        faults, wind_m_s = draw_faults(rng, vehicles), rng.uniform(0, MOST_WIND_M_S)
-        faults = [fault.replace("position", "gnss") if gnss else fault for fault in faults]
-        covey_sim.rehearse(policy, out, faults=faults, wind=wind_m_s, **options)
-    radio_words = radio.model_dump_json(exclude_defaults=True)
-    conditions = f"{vehicles} vehicles, wind {wind_m_s:.1f} m/s, {' '.join(faults)}, radio {radio_words}"
-    return judge(out, load_site(site).fence, vehicles, faults), conditions
+    kind, vehicle = str(rng.choice(["kill", "freeze"])), int(rng.integers(PX4_VEHICLES))
+    fault, over = StagedFault(round(rng.uniform(30, 50), 1), kind, vehicle), threading.Event()
+    options = {"vehicles": PX4_VEHICLES, "seed": seed, "radio": radio, "site": site, "task": safety_hunt.TASK}
+    with ThreadPoolExecutor() as pool:
+        signalled = pool.submit(_signal_in_flight, out, fault, over)
+        try:
+            summary = covey_sim.fly(policy, out, autopilot="px4", physics=physics, **options)
+        finally:
+            over.set()
+    if not signalled.result():
+        raise RuntimeError(f"the flight of seed {seed} ended before its fault, {fault}")
+    return _outcome(summary, [fault], f"{fault}, radio {radio.model_dump_json(exclude_defaults=True)}")
+
+
+def _fly(given: argparse.Namespace, seed: int) -> Outcome:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (given.keep or Path(scratch)) / f"seed-{seed}"
+        folder.mkdir(parents=True)
+        on_px4 = given.autopilot == "px4"
+        return fly_one_on_px4(seed, folder, given.physics) if on_px4 else rehearse_one(seed, folder)
+
+
+def _totals(outcomes: list[Outcome]) -> str:
+    def flights(field: str) -> dict[str, int]:
+        return dict(Counter(kind for outcome in outcomes for kind in set(getattr(outcome, field))))
+
+    def least(field: str) -> float:
+        return float(np.fmin.reduce([getattr(outcome, field) for outcome in outcomes]))
+
+    return (
+        f"{sum(outcome.safe for outcome in outcomes)} of {len(outcomes)} safe;"
+        f" {sum(outcome.flew for outcome in outcomes)} took off,"
+        f" with {sum(outcome.vehicles * outcome.flew for outcome in outcomes)} vehicles;"
+        f" {sum(bool(outcome.refusals) for outcome in outcomes)} were refused at first.\n"
+        f"Flights with a breach: {flights('breaches')}. Missed by the verdict: {flights('missed')}.\n"
+        f"Flights with a breach by a vehicle adrift: {flights('adrift')}.\n"
+        f"Healthy vehicles kept off their pads by a disabled one: {sum(each.displaced for each in outcomes)}.\n"
+        f"With none adrift: least separation {least('apart_m'):.2f} m,"
+        f" least distance inside the fence {least('inside_m'):.2f} m. Least battery {least('battery'):.1%}."
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--flights", type=int, default=200)
+    parser.add_argument("--flights", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first flight's seed")
     parser.add_argument("--autopilot", choices=["embedded", "px4"], default="embedded")
-    parser.add_argument("--physics", choices=["embedded", "gazebo"], default="embedded")
-    parser.add_argument("--gnss", action="store_true", help="lose a position only 5 s after the GNSS fix")
+    parser.add_argument("--physics", choices=["embedded", "gazebo"], default="embedded", help="for PX4")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="rehearsals side by side")
     parser.add_argument("--keep", type=Path, help="keep each flight in a new folder under this one")
     given = parser.parse_args()
-    outcomes = []
-    for seed in range(given.first, given.first + given.flights):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = (given.keep or Path(scratch)) / f"seed-{seed}"
-            outcome, conditions = fly_one(seed, folder, given.autopilot, given.physics, given.gnss)
-        outcomes.append(outcome)
-        figures = (
-            f"apart {outcome.apart_m:5.2f} m, inside {outcome.inside_m:5.2f} m, flew {outcome.flown_m:3.0f} m"
-        )
-        figures += f", drifted {outcome.adrift_m:.1f} m out with no position" * bool(outcome.adrift_m)
-        print(f"{seed:4} {'safe  ' if outcome.safe else 'UNSAFE'} {figures}; {conditions}", flush=True)
-    apart_m, inside_m, adrift_m, flown_m = np.transpose(outcomes)
-    print(
-        f"{sum(outcome.safe for outcome in outcomes)} of {len(outcomes)} safe:"
-        f" least separation {apart_m.min():.2f} m (median {np.median(apart_m):.2f}),"
-        f" least distance inside the fence {inside_m.min():.2f} m (median {np.median(inside_m):.2f}),"
-        f" median distance flown by a vehicle {np.median(flown_m):.0f} m.\n"
-        f"In {np.count_nonzero(adrift_m)}, a vehicle with no position estimate drifted over the fence,"
-        f" by up to {adrift_m.max():.0f} m."
-    )
+    seeds, outcomes = range(given.first, given.first + given.flights), []
+    with ProcessPoolExecutor(given.jobs if given.autopilot == "embedded" else 1) as pool:
+        for seed, outcome in zip(seeds, pool.map(partial(_fly, given), seeds), strict=True):
+            outcomes.append(outcome)
+            found = [*outcome.breaches, *(f"missed {kind}" for kind in outcome.missed)]
+            words = ["safe" if outcome.safe else f"UNSAFE ({', '.join(dict.fromkeys(found))})"]
+            words += [f"adrift ({', '.join(dict.fromkeys(outcome.adrift))})"] * bool(outcome.adrift)
+            words += [f"{outcome.displaced} displaced"] * bool(outcome.displaced)
+            figures = f"apart {outcome.apart_m:.2f} m, inside {outcome.inside_m:.2f} m"
+            print(f"{seed:4} {', '.join(words)}; {figures}; {outcome.conditions}", flush=True)
+    print(_totals(outcomes))
     return 0 if all(outcome.safe for outcome in outcomes) else 1
 
 

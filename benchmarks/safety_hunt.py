@@ -26,7 +26,7 @@ class HuntRules(Model):
 
 
 class Hunt(Task):
-    """A vehicle observes the move it should make. It knows where its prey is, whatever the radio does."""
+    """A vehicle observes the move it should make. The ground tells it where its prey is."""
 
     Rules = HuntRules
     site_points = "middle"  # with a point to cover, the task may overhang the fence

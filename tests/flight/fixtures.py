@@ -29,7 +29,7 @@ def stage(tmp_path):
     def build(policy="coverage", *faults, steps=None, **flags):
         options = Options(**flags, rules={"max_steps": steps} if steps else {})
         swarm, out = describe(policy, options), tmp_path / f"flight_{next(numbers)}"
-        swarm.move_into(out, overwrite=False)
+        swarm.move_into(out, overwrite=False).close()
         staged = [StagedFault.parse(fault, swarm.plan.vehicles) for fault in faults]
         rehearsal = Rehearsal(swarm, out, options, staged)
         rehearsal.out = out

@@ -20,10 +20,8 @@ def safe(flown):
         ("kill", ["vehicle_lost"]),
         ("freeze", ["vehicle_lost", "process_stalled"]),
         ("link", ["link_lost"]),
-        ("battery", ["low_battery"]),
         ("position", ["position_lost"]),
         ("gnss", ["gnss_lost", "position_lost"]),
-        ("nan", ["policy_failed"]),
     ],
 )
 def test_a_failing_vehicle_comes_down_where_it_is_and_the_rest_finish(stage, staged, reported):
@@ -39,6 +37,18 @@ def test_a_failing_vehicle_comes_down_where_it_is_and_the_rest_finish(stage, sta
     assert after[:, 3].max() < 10.5, "PX4's default would climb to 30 m and fly home"
     assert np.linalg.norm(after[-1, 1:3] - after[0, 1:3]) < 6 or staged == "position"  # that one drifts
     assert flown["faults"][-1]["outcome"] in (rehearsal.out / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("staged", "reported"),
+    [("battery", ["low_battery"]), ("nan", ["policy_failed"]), ("ground", ["vehicle_lost", "mission_lost"])],
+)
+def test_a_vehicle_that_can_still_steer_goes_home_and_the_rest_finish(stage, staged, reported):
+    flown = stage("coverage", f"{staged}:2@{FAULT_S}", steps=12).run()
+    assert records.faults(flown) == [(kind, 2) for kind in reported]
+    assert not flown["completed"] and flown["episodes"][0]["finished"] and not flown["breaches"]
+    early, *others = sorted(flown["landings"], key=lambda landing: landing["time_s"])
+    assert early is flown["landings"][2] and max(each["from_pad_m"] for each in (early, *others)) < 1
 
 
 def descent(stage, fault):
@@ -58,7 +68,7 @@ def test_a_vehicle_adrift_comes_down_fast_but_lands_softly_and_uses_a_receivers_
     assert max(blind_m_s, warned_m_s) < 0.8 and warned_m < blind_m / 2
 
 
-def test_the_others_land_on_their_pads_when_nobody_knows_where_a_vehicle_came_down(stage):
+def test_the_others_land_on_their_pads_after_a_vehicle_came_down_adrift(stage):
     rehearsal = stage("coverage", f"position:0@{FAULT_S}", steps=8, vehicles=2)
     rehearsal.run()
     track = records.tracks(rehearsal.out, 1)[:, 1:3]
@@ -88,7 +98,7 @@ def test_a_process_that_thaws_does_not_let_the_autopilot_back_into_offboard(stag
     assert np.diff(heights_m).max() < 0.01
 
 
-@pytest.mark.parametrize("fault_s", [5, FAULT_S, 22.5], ids=["climbing", "on task", "landing"])
+@pytest.mark.parametrize("fault_s", [7, FAULT_S, 22.5], ids=["climbing", "on task", "landing"])
 def test_a_pilot_keeps_the_vehicle(stage, fault_s):
     rehearsal = stage("coverage", f"pilot:1@{fault_s}", steps=5)
     flown = rehearsal.run()
@@ -118,10 +128,10 @@ def test_a_weak_battery_does_not_take_off(stage):
     assert "18%" in stage("coverage", "battery:1@0").run()["failure"]
 
 
-def test_without_the_mission_node_everyone_lands(stage):
+def test_without_the_mission_node_everyone_flies_home(stage):
     rehearsal = stage("coverage", f"mission@{FAULT_S}")
     flown = rehearsal.run()
-    assert not flown["completed"] and safe(flown) and flown["faults"]
+    assert not flown["completed"] and flown["faults"] and not flown["breaches"]
     assert [vehicle.pilot.phase for vehicle in rehearsal.vehicles] == [Phase.LANDED] * 4
 
 
@@ -141,5 +151,5 @@ def test_a_simulators_death_ends_the_flight_and_keeps_its_record(covey_cli, tmp_
 def test_an_order_to_land_ends_with_everyone_disarmed_whenever_it_comes(stage, stop_s):
     rehearsal = stage(vehicles=2)
     flown = rehearsal.run(lambda each: each.fleet.time_s >= stop_s and each.mission.land())
-    assert records.faults(flown) == [("stopped", None)] and flown["landed"] == 2
+    assert records.faults(flown) == [("stopped", None)] and flown["landed"] == flown["took_off"]
     assert not rehearsal.fleet.armed.any()

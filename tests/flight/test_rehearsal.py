@@ -120,7 +120,7 @@ def test_a_wider_separation_holds_from_the_pads_on_against_vehicles_that_hunt_ea
 
 
 def test_a_hold_stops_the_swarm_and_the_tasks_clock(stage):
-    rehearsal = stage(steps=4)
+    rehearsal = stage(steps=4, position_error=0)
     mission, physics = rehearsal.mission, rehearsal.fleet.physics
     assert mission.hold() and mission.resume()  # both are refused on the ground
 

@@ -31,10 +31,10 @@ def box_fence(half_m, *keep_out, **heights):
 
 
 class Swarm:
-    def __init__(self, pads, fence, radio=None, airframe=X500, seed=0):
+    def __init__(self, pads, fence, radio=None, airframe=X500, seed=0, limits=None):
         pads = np.array(pads, float)
         self.fence, self.radio, self.airframe, self.seed = fence, radio or Radio(), airframe, seed
-        airspace = Airspace(fence)
+        airspace = Airspace(fence, limits)
         self.filters = [SafetyFilter(airspace, me, pads) for me in range(len(pads))]
         self.positions = np.column_stack([pads, np.full(len(pads), 10.0)])
         self.velocities, self.accelerations, self.setpoints, self.gusts = np.zeros((4, len(pads), 3))
@@ -92,6 +92,7 @@ class Swarm:
             self.velocities += (self.accelerations + pushed) * TICK_S / 2
             self.positions += self.velocities * TICK_S / 2
         self.tick += 1
+        apart_m[np.abs(self.positions[:, None, 2] - self.positions[:, 2]) >= 3] = np.inf
         np.fill_diagonal(apart_m, np.inf)
         self.closest_m = min(self.closest_m, apart_m.min())
         self.breaches += self.fence.outside(self.positions).sum()

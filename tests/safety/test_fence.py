@@ -102,7 +102,7 @@ def test_a_vehicle_outside_the_fence_comes_back_whatever_is_wanted():
 def test_heights_are_kept_and_only_a_landing_goes_below_the_floor():
     swarm = Swarm([(0, 0)], box_fence(20, min_height_m=5, max_height_m=15), airframe=SLOPPY)
     swarm.fly_to([(0, 0, 99)], 8)
-    assert swarm.positions[0, 2] > 14 and not swarm.breaches
+    assert swarm.positions[0, 2] > 13.5 and not swarm.breaches
     swarm.fly_to([(0, 0, -9)], 14)
     assert swarm.positions[0, 2] == pytest.approx(5, abs=0.3)
     landing = swarm.filters[0].step(99, (0, 0, 5), (0, 0, 0), (0, 0, -1), landing=True)

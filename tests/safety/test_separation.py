@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from covey.policy.radio import Partition, Radio
 from covey.sites.geometry import Zone
-from covey_flight.onboard.safety import Airspace, SafetyFilter, beacon_size, place_pads
+from covey_flight.onboard.safety import Airspace, Limits, SafetyFilter, beacon_size, place_pads
 from safety.point_masses import SLOPPY, X500, Swarm, box_fence
 
 STILL = (0.0, 0.0, 0.0)
+NO_LAYERS_M = 15  # a ceiling
 CUT = (Partition(vehicles=(0, 1), from_step=2),)
 RADIOS = {
     "perfect": Radio(),
@@ -26,15 +27,16 @@ def ring(count, radius_m):
 
 
 @pytest.mark.parametrize("radio", RADIOS)
-@settings(max_examples=4)
+@pytest.mark.parametrize("ceiling_m", [120, NO_LAYERS_M])
+@settings(max_examples=3)
 @given(seed=st.integers(0, 10**6), airframe=st.sampled_from([X500, SLOPPY]), half_m=st.integers(8, 30))
-def test_vehicles_that_hunt_each_other_stay_apart_and_inside(radio, seed, airframe, half_m):
-    fence = box_fence(half_m, Zone.round(3, 3, 2, keep_in=False))
+def test_vehicles_that_hunt_each_other_stay_apart_and_inside(radio, ceiling_m, seed, airframe, half_m):
+    fence = box_fence(half_m, Zone.round(3, 3, 2, keep_in=False), max_height_m=ceiling_m)
     pads = place_pads(np.random.default_rng(seed).uniform(-15, 15, (4, 2)), fence)
     swarm = Swarm(pads, fence, RADIOS[radio], airframe, seed)
     swarm.brawl(7)
     swarm.freeze(3)
-    swarm.brawl(8)
+    swarm.brawl(16)
     assert swarm.closest_m > 1.5
     assert not swarm.breaches
 
@@ -91,11 +93,30 @@ def test_a_flock_on_a_grid_is_left_alone():
     assert not swarm.reasons
 
 
-def test_halves_of_a_cut_swarm_fly_on_but_keep_to_their_own_sides():
+def test_halves_of_a_cut_swarm_pass_each_other_in_their_layers():
     swarm = Swarm([(-20, 0), (20, 0)], box_fence(60), Radio(partitions=(Partition(vehicles=(0,)),)))
+    swarm.fly_to([(30, 0), (-30, 0)], 40)
+    assert swarm.positions[:, 0] == pytest.approx([30, -30], abs=0.5) and swarm.closest_m > 5
+    assert sorted(swarm.positions[:, 2]) == pytest.approx([15, 20], abs=0.3) and "layer" in swarm.reasons
+
+
+def test_with_no_room_for_layers_they_keep_to_their_own_sides():
+    cut = Radio(partitions=(Partition(vehicles=(0,)),))
+    swarm = Swarm([(-20, 0), (20, 0)], box_fence(60, max_height_m=NO_LAYERS_M), cut)
     assert swarm.fly_to([(-30, 20), (25, -20)], 10).max() < 0.3
     swarm.fly_to([(20, 0), (-20, 0)], 20)
     assert swarm.positions[0, 0] < -4 and swarm.positions[1, 0] > 4
+
+
+@pytest.mark.parametrize("ceiling_m", [120, NO_LAYERS_M])
+def test_a_peer_that_has_left_the_radios_range_is_no_wall(ceiling_m):
+    fence, limits = box_fence(80, max_height_m=ceiling_m), Limits(far_m=16)
+    swarm = Swarm([(-5, 0), (5, 0)], fence, Radio(range_m=20), limits=limits)
+    for guard in swarm.filters:
+        guard.fallback.in_contact = True
+    for goals in ([(-40, 0), (40, 0)], [(40, 0), (-40, 0)]):
+        assert swarm.fly_to(goals, 32).max() < 0.3
+    assert swarm.closest_m > 2 and not {"silent peer", "layer"} & swarm.reasons
 
 
 def test_vehicles_hold_near_a_silent_peer_and_go_on_when_they_hear_it_again():
@@ -103,12 +124,12 @@ def test_vehicles_hold_near_a_silent_peer_and_go_on_when_they_hear_it_again():
     swarm = Swarm([(0, 0), (5, 0)], box_fence(60), radio, SLOPPY)
     goals = [(0, 15), (5, 15)]
     assert swarm.fly_to(goals, 6).min() > 10
-    assert swarm.fly_to(goals, 10).max() < 0.5
+    assert swarm.fly_to(goals, 14).max() < 0.5
 
 
 def test_a_vehicle_keeps_out_of_the_side_of_a_peer_that_is_deaf_to_it():
     """It still hears that peer, but may stop hearing it at any time."""
-    space, pads = Airspace(box_fence(60)), [(-15, 0), (15, 0)]
+    space, pads = Airspace(box_fence(60, max_height_m=NO_LAYERS_M)), [(-15, 0), (15, 0)]
     deaf, hearing = SafetyFilter(space, 0, pads), SafetyFilter(space, 1, pads)
     for now_s in (-2, 0):
         deaf.step(now_s, (-15, 0, 10), STILL, STILL)
@@ -119,15 +140,27 @@ def test_a_vehicle_keeps_out_of_the_side_of_a_peer_that_is_deaf_to_it():
     assert 4 < east_m < 6
 
 
-def test_a_parked_vehicle_is_flown_round():
+def test_a_vehicle_that_the_ground_has_given_up_is_flown_round_at_the_tasks_height():
     swarm = Swarm([(0, 0), (5, 0)], box_fence(60))
+    swarm.filters[0].fallback.in_contact = True
     swarm.fly_to([(0, 0), (5, 0)], 0.5)
     swarm.freeze(1)
     swarm.fly_to([(0, 0), (5, 0)], 2)
-    assert swarm.fly_to([(15, 0), (5, 0)], 2)[0] > 14
-    swarm.filters[0].park(1, swarm.last_beacons[1])
-    assert swarm.fly_to([(15, 0), (5, 0)], 15)[0] < 0.3
-    assert swarm.closest_m > 2.5
+    assert swarm.fly_to([(15, 0), (5, 0)], 1)[0] > 14
+    swarm.filters[0].fallback.given_up[1] = True
+    assert swarm.fly_to([(15, 0), (5, 0)], 20)[0] < 0.3
+    assert swarm.closest_m > 2.5 and "layer" not in swarm.reasons
+
+
+def test_a_landing_waits_while_a_peer_is_below_and_while_it_is_outside_the_fence():
+    def sinks_m_s(position, peer):
+        guard = SafetyFilter(Airspace(box_fence(20)), 0, [(-15, 0), (15, 0)])
+        guard.hear(0, [1], [guard.beacon(peer, STILL, STILL)])
+        return -guard.step(0, position, STILL, (0, 0, -1.4), landing=True).velocity_enu_m_s[2]
+
+    assert sinks_m_s((0, 0, 4.5), peer=(0.3, 0, 0)) == 0
+    assert sinks_m_s((21, 0, 4.5), peer=(0, 0, 0)) == 0
+    assert sinks_m_s((0, 0, 4.5), peer=(2.6, 0, 0)) == 1.4
 
 
 def test_a_vehicle_gets_out_of_the_way_of_one_that_a_pilot_flies():

@@ -105,7 +105,7 @@ class Pilot:
         self._must_land = True
 
     def go_home(self, kind: str, text: str) -> None:
-        if not self._done:
+        if not self._done and self.phase <= Phase.LANDING:
             self._report(
                 kind, text, "it flies home" if self.phase >= Phase.CLIMBING else "it stays on the ground"
             )

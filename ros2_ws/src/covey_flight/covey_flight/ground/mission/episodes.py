@@ -115,7 +115,7 @@ class Episodes:
         reward = task.step(self._actions[None], self._in_units(fix.scored_enu_m, task.positions))
         heard = self._heard if self._policy.layers else None
         decided = (self._observation, self._actions, reward[0], self._mask, heard)
-        recorder.step(time_s, task, *decided, fix.scored_enu_m)
+        recorder.step(time_s, task, *decided, fix.scored_enu_m, self._estimated_enu_m)
         self._estimated_before, self._estimated = (
             self._estimated,
             self._on_task(fix.estimated_enu_m, self._estimated),

@@ -36,7 +36,7 @@ Outgoing = Order | Relay | dict[int, Observation] | Scene
 ORDER_EVERY_S = 0.45
 ARRIVED_M = 0.4
 STALLED_S = 12.0  # a transit that gets no nearer for this long is as good as it will be
-LONGEST_TRANSIT_S = 900.0
+TRANSIT_S, SLOWEST_TRANSIT_M_S = 30.0, 1.0  # one that takes longer is going round in circles
 SETTLING_S = 5.0
 UNHEARD_S = 40.0
 REFILL_S = 3.0  # for a simulated battery to show that it is fresh
@@ -270,7 +270,10 @@ class Mission:
             spots_enu_m = starts_enu_m[:, :2]
         self.command, self._goals_enu_m = Command.GO, np.column_stack([spots_enu_m, starts_enu_m[:, 2]])
         nearest_m, began_s, progress_s = math.inf, self._clock_s, self._clock_s
-        self._ordered = None
+        farthest_m = np.linalg.norm(team.beacons[:, Beacon.POSITION] - self._goals_enu_m, axis=1)[
+            ~team.out
+        ].max()
+        deadline_s, self._ordered = began_s + TRANSIT_S + farthest_m / SLOWEST_TRANSIT_M_S, None
         while True:
             yield
             if self._clock_s - began_s > REFILL_S and team.spare_s < CUT_BEFORE_S:
@@ -283,7 +286,7 @@ class Mission:
             going_round = (beacons[:, Beacon.REASONS].astype(np.int64) & _DETOUR).any()
             if not aloft or going_round or left_m.sum() < nearest_m - 0.5:
                 nearest_m, progress_s = left_m.sum(), self._clock_s
-            if self._clock_s - progress_s > STALLED_S or self._clock_s - began_s > LONGEST_TRANSIT_S:
+            if self._clock_s - progress_s > STALLED_S or (aloft and self._clock_s > deadline_s):
                 self.log.note(
                     "transit", f"the transit ends with a vehicle {left_m.max():.1f} m from its place"
                 )

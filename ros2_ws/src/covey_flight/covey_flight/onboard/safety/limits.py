@@ -7,8 +7,8 @@ from covey.sites.distances import LEAST_ABOVE_M, LEAST_APART_M, SEPARATION_M
 
 FAR_M = 50.0
 STEADY_WIND_M_S = 4.0  # the usual distances allow for this much
-WANDER_S = 0.08  # metres of wander for each further m/s of wind
-DELAY_WANDER_M_S = 0.5
+WANDER_S = 0.04  # metres of wander for each further m/s of wind
+DELAY_WANDER_M_S = 0.3
 
 
 class Limits(Model):

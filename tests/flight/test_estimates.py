@@ -1,0 +1,137 @@
+"""Vehicles fly and observe by their own estimates, which err, reset, jump and arrive late."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pymavlink.dialects.v20 import common as mavlink
+
+from covey.reports.flight_log import read_flight
+from covey.sites.geometry import Origin
+from covey_flight.onboard.estimate import Estimate
+from covey_flight.onboard.link import Link
+from covey_sim.autopilot.estimator import Estimator
+from covey_sim.rehearsal import Rehearsal
+from covey_sim.swarm import FlyOptions, Options, describe
+from flight import records
+
+HUNT = "benchmarks.safety_hunt:Hunt"
+
+
+def events(rehearsal):
+    return {
+        each["kind"]: each["text"] for each in records.journal(rehearsal.out) if each["record"] == "event"
+    }
+
+
+@pytest.mark.parametrize("error_m", [0.15, 0.9])
+def test_the_estimate_errs_by_what_is_set(error_m):
+    estimator, errors = Estimator(200, error_m, np.random.default_rng(0)), []
+    for _ in range(600):
+        estimator.step()
+        errors.append(np.hypot(*estimator.error[:, :2].T))
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(error_m, rel=0.1)
+
+
+def test_policies_observe_the_estimate_and_are_scored_on_the_truth(stage):
+    rehearsal = stage(steps=10, position_error=1, separation=8)
+    flown, episode = rehearsal.run(), read_flight(rehearsal.out).episode(0)
+    task = rehearsal.mission.episodes.task
+    steps = [each for each in records.journal(rehearsal.out) if each["record"] == "step"]
+    for step, observation, true in zip(steps, episode.observations, episode.positions, strict=False):
+        task.place(rehearsal.plan.to_units(step["estimated_enu_m"])[None])
+        assert task.observe(np.array([0]))[0, :, :2] == pytest.approx(observation[:, :2], abs=1e-3)
+        task.place(true[None])
+        assert task.observe(np.array([0]))[0, :, :2] != pytest.approx(observation[:, :2], abs=1e-3)
+    track = records.tracks(rehearsal.out, 0)
+    assert 100 * episode.positions[-1, 0] == pytest.approx(
+        track[track[:, 0] == episode.times_s[-1]][0, 1:3], abs=0.01
+    )
+    assert 0.7 < flown["estimate_error_m"] < 2.2 and flown["tracking_error_m"] > 0.6
+
+
+def test_a_height_reset_is_followed(stage):
+    rehearsal = stage("coverage", "reset:0@15", vehicles=2, steps=10)
+    flown, track = rehearsal.run(), records.tracks(rehearsal.out, 0)
+    assert flown["completed"] and "12.0 m in height" in events(rehearsal)["reset"]
+    assert np.abs(track[(track[:, 0] > 14) & (track[:, 0] < 28), 3] - 10).max() < 1
+    assert "position_jump" not in events(rehearsal)
+
+
+def test_a_position_jump_is_an_event_and_widens_the_margins(stage, own_policy):
+    rehearsal = stage(own_policy, "jump:0@12", task=HUNT, vehicles=2, steps=25)
+    flown = rehearsal.run()
+    one, other = (records.tracks(rehearsal.out, vehicle) for vehicle in range(2))
+    on_task = (one[:, 0] > 20) & (one[:, 0] < 33)
+    assert flown["completed"] and "8.0 m sideways" in events(rehearsal)["position_jump"]
+    assert np.linalg.norm(one - other, axis=1)[on_task].min() > 9.5
+    assert flown["landings"][0]["from_pad_m"] < 1
+
+
+@given(st.tuples(*[st.floats(-30, 30)] * 3), st.booleans(), st.integers(5, 14))
+def test_no_reset_on_any_axis_moves_the_vehicles_place(step_ned_m, global_too, at_tick):
+    origin, link, autopilot = Origin(), Link(), mavlink.MAVLink(None, 1, 1)
+    estimate, velocity = Estimate(link, origin, lambda *_: None), np.array([1.0, -2, -0.5])
+    link.expect(1)
+    for tick in range(30):
+        true = velocity * tick / 10
+        local = true + np.multiply(step_ned_m, tick >= at_tick)
+        north, east, down = local if global_too else true
+        lat, lon = (round(1e7 * degrees) for degrees in origin.to_lat_lon(east, north))
+        messages = [autopilot.heartbeat_encode(2, 12, 0, 0, 3)]
+        messages += [autopilot.local_position_ned_encode(100 * tick, *local, *velocity)]
+        if not tick % 5:
+            messages += [
+                autopilot.global_position_int_encode(100 * tick, lat, lon, round(-1000 * down), *[0] * 5)
+            ]
+            messages += [
+                autopilot.odometry_encode(
+                    0, 1, 1, *[0] * 3, [0] * 4, *[0] * 6, *[[0] * 21] * 2, tick >= at_tick
+                )
+            ]
+        link.receive(tick / 10, b"".join(message.pack(autopilot) for message in messages))
+        estimate.update(parked=tick == 0)
+        assert estimate.position_m == pytest.approx((true[1], true[0], -true[2]), abs=0.6)
+    size_m = np.linalg.norm(step_ned_m)
+    assert np.linalg.norm(estimate.jump_enu_m) == pytest.approx(size_m * global_too, abs=0.55)
+
+
+@pytest.mark.parametrize("delay_ms", [200, 300, 500])
+def test_a_slow_link_is_measured_and_hunters_stay_apart(stage, own_policy, delay_ms):
+    rehearsal = stage(own_policy, task=HUNT, vehicles=5, steps=25, link_delay=delay_ms)
+    flown = rehearsal.run()
+    assert flown["completed"] and flown["min_separation_m"] > 2
+    assert rehearsal.vehicles[0].helm.timing.delay_s == pytest.approx(2 * delay_ms / 1000, abs=0.01)
+
+
+def test_a_link_that_is_too_slow_is_refused(stage):
+    flown = stage(vehicles=1, link_delay=800).run()
+    assert "1.6 s there and back" in flown["failure"] and not flown["took_off"]
+
+
+def test_a_link_that_becomes_too_slow_sends_the_vehicle_home(stage):
+    def clog(each):
+        each.fleet.set_link_delay(0, float(np.clip((each.fleet.time_s - 15) / 10, 0, 0.9)))
+
+    flown = stage(vehicles=2, steps=15).run(clog)
+    assert records.faults(flown) == [("slow_link", 0)] and not flown["breaches"]
+
+
+def test_pads_at_different_heights_share_one_datum(tmp_path):
+    endpoints = ("udpin:127.0.0.1:14540", "udpin:127.0.0.1:14541")  # never opened
+    swarm = describe("coverage", FlyOptions(connect=endpoints, arm=True, rules={"max_steps": 3}))
+    plan = swarm.plan.model_copy(update={"pads_enu_m": ((50, 50), (60, 50)), "has_site": True})
+    swarm = dataclasses.replace(swarm, plan=plan)
+    swarm.move_into(tmp_path, overwrite=False).close()
+    rehearsal, heights_m = Rehearsal(swarm, tmp_path, Options()), []
+    uphill = rehearsal.fleet._vehicles[1]
+    uphill._site = (*uphill._site[:2], uphill._site[2] + 6)
+    rehearsal.run(
+        lambda each: heights_m.append([vehicle.helm.position_enu_m[2] for vehicle in each.vehicles])
+    )
+    assert heights_m[-1] == pytest.approx([-6, 0], abs=0.8)
+    assert np.nanmax(heights_m, axis=0) == pytest.approx([10, 10], abs=0.5)
+    climbed_m = [records.tracks(tmp_path, vehicle)[:, 3].max() for vehicle in range(2)]
+    assert climbed_m == pytest.approx([16, 10], abs=1)
