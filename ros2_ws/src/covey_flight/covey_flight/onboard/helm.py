@@ -70,13 +70,14 @@ class Helm:
     def set_margins(self, accuracy_m: float, will_fly: bool, coming_down: bool) -> None:
         """For the wind, the link's delay, a poor accuracy and any jump of the estimate.
 
-        A jump's share fades on the way down: the vehicle must land somewhere, and its pad is kept for it.
+        Peers' room for a jump fades on the way home: it must land somewhere, and its pad is kept for it.
         """
         guard, delay_s = self.guard, self.timing.delay_s
         east_m, north_m, up_m = self.estimate.jump_enu_m.tolist()
         jump_m = math.hypot(east_m, north_m, up_m)
         self._faded_m = min(self._faded_m + JUMP_FADES_M_S * TICK_S * coming_down, jump_m)
-        guard.margin_m = accuracy_m + will_fly * guard.limits.wander_m(delay_s) + jump_m - self._faded_m
+        guard.margin_m = accuracy_m + will_fly * guard.limits.wander_m(delay_s)
+        guard.jump, guard.jump_margin_m = complex(east_m, north_m), jump_m - self._faded_m
         guard.height_margin_m = 1.5 * accuracy_m + max(up_m, 0.0)
         guard.max_speed_m_s = guard.limits.speed_m_s(delay_s)
 

@@ -97,10 +97,14 @@ class Homing:
 
 
 def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
-    """The pad; or, if a vehicle that will not move is too near it, the nearest spot that is nobody's."""
+    """The pad, or else the nearest spot that is nobody's.
+
+    A pad will not do if a vehicle that will not move is too near it, or if a jump puts it outside the fence.
+    """
     spots, keep_m = guard.traffic.standing(guard.now_s, guard.margin_m)
     for spot in (pad, chosen):
-        if (np.abs(spots - spot) > keep_m - OVERLAP_M / 2).all():
+        inside = not guard.jump or guard.airspace.routes.admits(spot + guard.jump)
+        if inside and (np.abs(spots - spot) > keep_m - OVERLAP_M / 2).all():
             return spot
     steps = np.arange(-SEARCH_M, SEARCH_M, SEARCH_STEP_M)
     offsets = (steps[:, None] + 1j * steps).ravel()
@@ -112,5 +116,6 @@ def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
         axis=1
     )
     room = guard.airspace.routes.roomy.buffer(-guard.margin_m)
-    clear &= shapely.contains_xy(room, candidates.real, candidates.imag)
+    for places in (candidates, candidates + guard.jump):
+        clear &= shapely.contains_xy(room, places.real, places.imag)
     return complex(candidates[clear.argmax()]) if clear.any() else pad

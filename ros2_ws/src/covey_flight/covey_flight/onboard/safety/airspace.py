@@ -69,14 +69,20 @@ class Walls:
             return self.anchor_clearance_m - moved_m
         return 0.0 if shapely.contains_xy(space.free, position.real, position.imag) else -1.0
 
-    def bounds(self, position: complex, stop: complex, speed_m_s: float, margin_m: float) -> list[Bound]:
-        """Each wall is wholly beyond its bound's line, so together they mark out a convex, free cell."""
+    def bounds(
+        self, position: complex, stop: complex, speed_m_s: float, margin_m: float, jump: complex
+    ) -> list[Bound]:
+        """Each wall is wholly beyond its bound's line, so together they mark out a convex, free cell.
+
+        The vehicle may instead be `jump` away from its position, and that place stays inside too.
+        """
         offsets = self.starts - position
         nearest = offsets + self.sides * np.minimum(np.maximum((-offsets / self.sides).real, 0), 1)
         distances_m = np.abs(nearest) + 1e-12
         towards = nearest / distances_m
         # Flying away earns no room: an estimated velocity can be off for many seconds.
         closing_m = np.maximum(((stop - position) * towards.conjugate()).real, 0)
+        closing_m += np.maximum((jump * towards.conjugate()).real, 0)
         gaps_m = distances_m - WALL_MARGIN_M - margin_m - closing_m
         # Slow enough to stay inside even if the autopilot is left flying this setpoint.
         speeds = np.minimum(gaps_m / self.airspace.limits.coast_s, gaps_m / RETREAT_S)

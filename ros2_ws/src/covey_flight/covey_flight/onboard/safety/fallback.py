@@ -5,7 +5,7 @@ layers; from then on they avoid just each other's pads. A vehicle that the groun
 climbing alone, so the others stay at their task.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,15 @@ VERDICT_S = 4.0  # by then the ground has relayed a silent peer's beacon, or giv
 NOTICE_S = 5.5  # by then a vehicle that must climb is climbing
 IN_LAYER_M = 0.8
 SLOWEST_CLIMB_M_S, SLOWEST_SINK_M_S, SLOWEST_CRUISE_M_S = 2.0, 1.0, 1.5
+SINKING_AFTER_S, FAILSAFE_SINK_M_S = 7.0, 0.6
 HOMECOMING_S = 40.0  # for holds, corners and the last metres
+
+
+def sunk_m(up_m: Any, silent_s: Any) -> Any:
+    """The highest that a vehicle can be if it stopped where it was last heard, and its autopilot lands it."""
+    return np.maximum(
+        up_m - FAILSAFE_SINK_M_S * np.maximum(silent_s - SINKING_AFTER_S, 0), np.minimum(up_m, 0)
+    )
 
 
 class PadColumn(NamedTuple):
@@ -38,7 +46,10 @@ class Fallback:
         self.layer_m: float | None = None  # this vehicle's, while it must keep to it
         self.layered = False  # and whether it has got there
         self.deaf_to: list[int] = []
-        self.gone = np.zeros(vehicles, bool)  # silent, and no longer where it was last heard
+        self.left = np.zeros(
+            vehicles, bool
+        )  # silent, and taken to have flown on from where it was last heard
+        self.gone = np.zeros(vehicles, bool)  # and even if it died there, it is out of the air
         self.columns: list[PadColumn] = []
         self.awaiting = False  # a silent peer may yet come down on its pad
         self.active = False
@@ -66,14 +77,15 @@ class Fallback:
         self.deaf_to, self.active = np.flatnonzero(lost).tolist(), bool((silent | deaf_to_me).any())
         if layers_m is None:
             sided = broken & ~(self.given_up & (waited_s > NOTICE_S))
-            self.gone = silent & trusted & ~self.given_up
+            self.left = self.gone = silent & trusted & ~self.given_up
             self.layer_m, self.layered, self.columns, self.awaiting = None, False, [], False
         else:
             self._take_layer(layers_m, broken & ~self.given_up, waited_s, up_m)
             sided = broken & (waited_s < self._climbing_s(layers_m))
             # Several at once is the radio's doing. One alone may have died there.
             together = (np.abs(self._since_s[:, None] - self._since_s[silent]) < limits.silence_s).sum(1) > 1
-            self.gone = silent & ~sided & ~self.given_up & (self._far | together)
+            self.left = silent & ~self.given_up & (self._far | together)
+            self.gone = self.left & (trusted | (sunk_m(roster.heights_m, waited_s) <= 0))
             self._guard_pads(layers_m, lost, waited_s)
         stops = roster.spots + limits.braking_s * roster.velocities
         self.sides.update(silent & sided, deaf_to_me & sided, stop, stops)

@@ -49,6 +49,8 @@ class SafetyFilter:
         self.ground_m = 0.0  # the height of its own pad
         self.height_margin_m = 0.0  # kept from the ceiling
         self.margin_m = 0.0  # added to every distance, and told to the peers
+        self.jump = 0j  # from the position that it flies by to the one that its autopilot believes
+        self.jump_margin_m = 0.0  # added for peers, who cannot tell which it is at
         self.max_speed_m_s = self.limits.max_speed_m_s
         self.overfly = False  # it may pass over what is well below it, where it could not land
         self._climb_spot: complex | None = None
@@ -95,7 +97,7 @@ class SafetyFilter:
             north,
             float(steered),
             *words,
-            self.margin_m,
+            self.margin_m + self.jump_margin_m,
             posture,
         )
 
@@ -123,10 +125,11 @@ class SafetyFilter:
             reasons.append("invalid")
         position, wanted = complex(east, north), complex(wanted_east, wanted_north)
         stop = position + self.limits.braking_s * complex(v_east, v_north)
-        clearance_m = self.walls.clearance_m(position, self.margin_m)
+        clearance_m = self.walls.clearance_m(position, self.margin_m + abs(self.jump))
         wanted, detouring = self._aimed(position, wanted, waypoint, clearance_m, reasons)
         speed_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
-        own = Own(position, stop, up_m, speed_m_s, self.margin_m, self.overfly and not landing, landing)
+        margin_m = self.margin_m + self.jump_margin_m
+        own = Own(position, stop, up_m, speed_m_s, margin_m, self.overfly and not landing, landing)
         traffic = self.traffic.clearance(now_s, own)
         layer_m = None if landing else self.fallback.layer_m
         if layer_m is not None:
@@ -194,9 +197,15 @@ class SafetyFilter:
         reasons: list[str],
     ) -> tuple[complex, int | None]:
         position, stop, speed_m_s = own.position, own.stop, own.speed_m_s
-        reach_m = WALL_MARGIN_M + own.margin_m + abs(stop - position) + speed_m_s * self.limits.coast_s
+        reach_m = (
+            WALL_MARGIN_M
+            + self.margin_m
+            + abs(self.jump)
+            + abs(stop - position)
+            + speed_m_s * self.limits.coast_s
+        )
         if 0 <= clearance_m < reach_m:
-            bounds += self.walls.bounds(position, stop, speed_m_s, own.margin_m)
+            bounds += self.walls.bounds(position, stop, speed_m_s, self.margin_m, self.jump)
 
         peer = None
         if clearance_m < 0:
@@ -223,7 +232,7 @@ class SafetyFilter:
         if peer is None:
             peer = next((bound.peer for bound in binding if bound.peer is not None), None)
             if abs(wanted) > CREEPING_M_S and any(bound.reason == "separation" for bound in binding):
-                keep_m = self.limits.separation_m + 2 * own.margin_m
+                keep_m = self.limits.separation_m + self.margin_m + own.margin_m
                 self.detour.held_up(self.now_s, position, self.traffic.obstacles(), keep_m)
                 aside = sidestep(wanted, level, bounds, speed_m_s)
                 reasons += ["sidestep"] * (aside != level)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey_flight.onboard.safety.fallback import Fallback
+from covey_flight.onboard.safety.fallback import Fallback, sunk_m
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.roster import Posture, Roster
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, nearest_on_segment
@@ -22,7 +22,6 @@ OVERRUN_M = 0.5  # how much of the separation a frozen vehicle may coast into
 OVERLAP_M = 0.7  # two that are this much inside their separation keep their heights apart
 LEVEL_M = 1.5  # unless they are at one height already
 PAD_SLACK_M = 0.2
-SINKING_AFTER_S, SLOWEST_SINK_M_S = 8.0, 0.5  # of a vehicle that its autopilot lands
 DRIFT_S, DRIFT_SINK_M_S = 4.0, 0.7  # of one that has no position
 
 
@@ -64,7 +63,7 @@ class Traffic:
         roster = self.roster
         silent = now_s - roster.sent_s > self.limits.silence_s
         off_pad = np.abs(roster.spots - roster.pads) > LEVEL_M
-        stays = (roster.postures >= Posture.SETTLED.value) | (off_pad & ~self.fallback.gone) & (
+        stays = (roster.postures >= Posture.SETTLED.value) | (off_pad & ~self.fallback.left) & (
             silent | (roster.postures == Posture.DESCENDING.value)
         )
         keep_m = self.limits.separation_m + margin_m + roster.margins_m + ADRIFT_M * (silent & off_pad)
@@ -93,7 +92,7 @@ class Traffic:
             age_s, posture = now_s - roster.sent_s.item(peer), roster.postures.item(peer)
             keep_m = limits.separation_m + own.margin_m + roster.margins_m.item(peer)
             heard, its_up_m = age_s <= limits.silence_s, roster.heights_m.item(peer)
-            top_m = its_up_m if heard or posture == Posture.PILOTED else _sunk_m(its_up_m, age_s)
+            top_m = its_up_m if heard or posture == Posture.PILOTED else float(sunk_m(its_up_m, age_s))
             spot = roster.spots.item(peer)
             if min(abs(spot - own.position), abs(spot - own.stop)) < keep_m - OVERLAP_M:
                 if own.up_m > top_m + LEVEL_M:
@@ -204,8 +203,3 @@ class Traffic:
         if not steered:  # it will not do its half
             speed_m_s += min(leaving_m_s, 0.0)
         return Bound(towards, speed_m_s, "separation", peer)
-
-
-def _sunk_m(up_m: float, silent_s: float) -> float:
-    """The highest that a vehicle can be if it stopped where it was last heard."""
-    return max(up_m - SLOWEST_SINK_M_S * max(silent_s - SINKING_AFTER_S, 0), min(up_m, 0))
