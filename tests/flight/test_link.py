@@ -80,6 +80,24 @@ def test_a_mode_is_not_believed_because_it_was_acknowledged():
     assert len(sent(link)) == 3
 
 
+def test_the_repeats_of_a_command_are_counted_until_it_is_answered():
+    link, autopilot = linked()
+    for ack_for in (255, 255, 245, 255):  # a ground station's acknowledgement answers nothing of ours
+        link.ask_arming(True)
+        link.receive(
+            link.now_s + 1, autopilot.command_ack_encode(400, 1, target_system=ack_for).pack(autopilot)
+        )
+    link.ask_arming(False)
+    assert [message.confirmation for message in sent(link)] == [0, 1, 2, 0, 0]
+
+
+def test_only_replies_are_kept_of_timesync():
+    link, autopilot = linked()
+    for fields in ((5, 7), (0, 9)):
+        link.receive(0, autopilot.timesync_encode(*fields).pack(autopilot))
+    assert link.latest["TIMESYNC"].ts1 == 7
+
+
 @given(st.binary(max_size=60), st.integers(1, 20))
 def test_noise_on_the_line_and_split_packets_lose_only_what_they_touch(noise, size):
     link, autopilot = linked()
@@ -116,6 +134,8 @@ def test_two_vehicles_at_their_own_origins_are_not_at_one_place():
         ("/dev/ttyACM0", "serial:/dev/ttyACM0:921600"),
         ("/dev/ttyUSB0,57600", "serial:/dev/ttyUSB0:57600"),
         ("serial:///dev/serial/by-path/pci-0:1.0:115200", "serial:/dev/serial/by-path/pci-0:1.0:115200"),
+        ("udp:0.0.0.0:14550@2", "udpin:0.0.0.0:14550@2"),
+        ("/dev/ttyUSB0,57600@255", "serial:/dev/ttyUSB0:57600@255"),
     ],
 )
 def test_endpoints_as_people_write_them(text, meant):
@@ -126,3 +146,9 @@ def test_endpoints_as_people_write_them(text, meant):
 def test_what_is_no_endpoint_is_refused(text):
     with pytest.raises(InputError, match="udpin:HOST:PORT"):
         Endpoint.parse(text)
+
+
+@pytest.mark.parametrize("system", [0, 256])
+def test_a_system_that_cannot_exist_is_refused(system):
+    with pytest.raises(InputError, match="from 1 to 255"):
+        Endpoint.parse(f"tcp:127.0.0.1:5760@{system}")

@@ -9,6 +9,7 @@ import pytest
 
 from covey.errors import CoveyError, InputError
 from covey_sim.px4 import install
+from covey_sim.px4 import sitl as sitl_module
 from covey_sim.px4.sitl import OFFBOARD_PORT, Sitl
 from covey_sim.worlds.world import DEFAULT_ORIGIN, World
 
@@ -24,7 +25,7 @@ def put(path, text=""):
 def lay_out(root, build="", models="share/gz/models"):
     """The files by which a PX4 is recognised."""
     put(root / build / "bin/px4", "#!/bin/sh\n")
-    put(root / build / "etc/init.d-posix/rcS")
+    put(root / build / "etc/init.d-posix/rcS", "# reads PX4_PARAM_ variables")
     put(root / models / "x500/model.sdf")
     return root
 
@@ -34,6 +35,7 @@ def bare_machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.delenv("COVEY_PX4", raising=False)
     monkeypatch.setattr(install, "PACKAGES", ())
+    monkeypatch.setattr(sitl_module, "LOCK_FILE", str(tmp_path / "px4_lock-{}"))
 
 
 @pytest.fixture
@@ -100,6 +102,32 @@ def test_an_instance_that_another_px4_runs_is_passed_over(tmp_path, installed):
             other_px4.bind(("127.0.0.1", OFFBOARD_PORT + first.instances[0]))
         with Sitl(tmp_path, PADS, World()) as second:
             assert first.instances[0] not in second.instances
+
+
+@pytest.mark.parametrize("lock", ["flock", "lockf"], ids=["a flight that is starting", "a running PX4"])
+def test_an_instance_that_is_taken_in_another_network_namespace_is_passed_over(tmp_path, installed, lock):
+    with Sitl(tmp_path, PADS[:1], World()) as first:
+        path = sitl_module.LOCK_FILE.format(first.instances[0])
+    program = f"import fcntl; fcntl.{lock}(file := open({path!r}, 'w'), fcntl.LOCK_EX); print(); input()"
+    argv = [sys.executable, "-u", "-c", program]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with Sitl(tmp_path, PADS, World()) as second:
+            holder.communicate(b"\n")
+    assert first.instances[0] not in second.instances
+
+
+@pytest.mark.parametrize("logs", ["log", "fs/log"])
+def test_ulogs_are_kept_wherever_this_px4_writes_them(tmp_path, installed, logs):
+    with Sitl(tmp_path, PADS[:1], World()) as sitl:
+        put(sitl.processes[-1].cwd / logs / "2026-01-01/flight.ulg")
+    assert [path.name for path in sitl.ulogs()[0]] == ["flight.ulg"]
+
+
+def test_a_px4_that_would_ignore_its_parameters_is_refused(tmp_path, installed):
+    put(tmp_path / "px4-gazebo/etc/init.d-posix/rcS", "#!/bin/sh\n")
+    with pytest.raises(InputError, match="too old"):
+        Sitl(tmp_path / "out", PADS, World())
 
 
 def test_sih_vehicles_start_on_their_pads_whatever_the_shell_has_set(tmp_path, installed, monkeypatch):

@@ -10,6 +10,7 @@ from covey.errors import CoveyError
 from covey_flight.endpoint import Connection
 from covey_flight.onboard import setup
 from covey_flight.onboard.link import Link
+from covey_flight.onboard.roster import LISTEN_S
 from covey_flight.plan import TICK_S, FlightPlan, changed_parameters_file
 
 LANDING_S = 90.0
@@ -33,12 +34,13 @@ def restore_parameters(plan: FlightPlan, folder: Path) -> list[str]:
 def _converse(connection: Connection, originals: dict[str, float], path: Path) -> None:
     link = Link()
     link.expect(connection.system)
+    link.roster.listen_s = LISTEN_S  # another vehicle's autopilot must not get these values
     link.now_s = time.monotonic()
 
     def exchange() -> Generator:
         # A failsafe that is still landing it needs the values that Covey set.
         if (
-            (yield from setup.until(link, lambda: link.system, 5, link.send_heartbeat))
+            (yield from setup.until(link, lambda: link.system, 5 + LISTEN_S, link.send_heartbeat))
             and (yield from setup.until(link, lambda: not (link.armed and link.in_failsafe), LANDING_S))
             and (yield from setup.set_parameters(link, originals))
         ):

@@ -2,18 +2,21 @@
 
 import math
 import struct
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
 from pymavlink.dialects.v20 import common as mavlink
 
 from covey_flight.onboard.messages import Vector
+from covey_flight.onboard.px4 import events
+from covey_flight.onboard.roster import Roster
 
 OFFBOARD = 6 << 16
 AUTO_LAND = 4 << 16 | 6 << 24
 SYSTEM, COMPONENT = 245, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 _POSITION_VELOCITY_AND_YAW = 0x9C0
+_REPEAT_WITHIN_S = 3.0  # the same command after longer than this is a new one
 
 
 class Link:
@@ -22,21 +25,28 @@ class Link:
     def __init__(self, log: Callable[[float, bytes], None] = lambda time_s, packet: None) -> None:
         self.mav = mavlink.MAVLink(self, SYSTEM, COMPONENT)
         self.mav.robust_parsing = True
-        self.system = 0  # the autopilot's, from its first heartbeat
+        self.system = 0  # the autopilot's, once the roster has chosen one
+        self.roster = Roster()
         self.now_s = 0.0
         self.latest: dict[str, Any] = {}
         self.heard_s: dict[str, float] = {}
         self.last_heard_s = -math.inf
         self.parameters: dict[str, float] = {}
-        self.arm_result: int | None = None
+        self.unknown_parameters: set[str] = set()
+        self.counts: Counter[str] = Counter()
+        self.heard_ids: set[int] = set()
+        self.fix_types: set[int] = set()  # all that its receivers have reported
+        self.intervals_us: dict[int, int] = {}
+        self.events = events.Events()
+        self.file_replies: deque[bytes] = deque(maxlen=32)
         self.texts: deque[str] = deque(maxlen=20)
         self._log = log
-        self._expected: int | None = None
+        self._unanswered: dict[int, tuple[tuple[float, ...], int, float]] = {}  # values, confirmation, time
         self._outgoing: list[bytes] = []
 
     def expect(self, system: int | None) -> None:
         """Talk to this system and no other. With None, the link must have exactly one autopilot."""
-        self._expected = system
+        self.roster.expected = system
 
     def write(self, packet: bytes) -> None:
         self._log(self.now_s, packet)
@@ -53,24 +63,50 @@ class Link:
             kind = message.get_type()
             if kind == "BAD_DATA":
                 continue
-            self._log(now_s, message.get_msgbuf())
-            if not self.system and kind == "HEARTBEAT" and message.autopilot == mavlink.MAV_AUTOPILOT_PX4:
-                self.system = message.get_srcSystem()
-            if message.get_srcSystem() != self.system or message.get_srcComponent() != 1:
+            packet = message.get_msgbuf()
+            self._log(now_s, packet)
+            self.roster.hear(now_s, message)
+            if not self.system and kind == "HEARTBEAT":
+                chosen = self.roster.choice(now_s)
+                self.system = (
+                    chosen if (message.get_srcSystem(), message.get_srcComponent()) == (chosen, 1) else 0
+                )
+            if not self.system:
                 continue
-            self.latest[kind] = message
-            self.last_heard_s = self.heard_s[kind] = now_s
-            if kind == "PARAM_VALUE":
-                whole = message.param_type == mavlink.MAV_PARAM_TYPE_INT32
-                value = message.param_value
-                self.parameters[message.param_id] = _recast(value, "<f", "<i") if whole else value
-            elif kind == "COMMAND_ACK" and message.command == mavlink.MAV_CMD_COMPONENT_ARM_DISARM:
-                self.arm_result = message.result
-            elif kind == "STATUSTEXT":
-                if message.chunk_seq and self.texts:
-                    self.texts[-1] += message.text
-                else:
-                    self.texts.append(message.text)
+            if kind in events.MESSAGE_TYPES:
+                self.events.hear(bytes(packet), self.system)
+            elif kind.startswith("UNKNOWN_"):  # pymavlink reads no header of a message that it does not know
+                if packet[5:7] == bytes([self.system, 1]):
+                    self.heard_ids.add(int(kind.removeprefix("UNKNOWN_")))
+            elif message.get_srcSystem() == self.system and message.get_srcComponent() == 1:
+                self._take(kind, message)
+
+    def _take(self, kind: str, message: Any) -> None:
+        self.last_heard_s = self.now_s
+        if kind == "TIMESYNC" and not message.tc1:  # the autopilot's own request, and no reply to ours
+            return
+        self.latest[kind], self.heard_s[kind] = message, self.now_s
+        self.counts[kind] += 1
+        self.heard_ids.add(message.get_msgId())
+        if kind == "PARAM_VALUE":
+            whole = message.param_type == mavlink.MAV_PARAM_TYPE_INT32
+            value = message.param_value
+            self.parameters[message.param_id] = _recast(value, "<f", "<i") if whole else value
+        elif kind == "PARAM_ERROR" and message.error == mavlink.MAV_PARAM_ERROR_DOES_NOT_EXIST:
+            self.unknown_parameters.add(message.param_id)
+        elif kind in ("GPS_RAW_INT", "GPS2_RAW"):
+            self.fix_types.add(message.fix_type)
+        elif kind == "MESSAGE_INTERVAL":
+            self.intervals_us[message.message_id] = message.interval_us
+        elif kind == "COMMAND_ACK" and message.target_system in (0, SYSTEM):
+            self._unanswered.pop(message.command, None)
+        elif kind == "FILE_TRANSFER_PROTOCOL" and message.target_system == SYSTEM:
+            self.file_replies.append(bytes(message.payload))
+        elif kind == "STATUSTEXT":
+            if message.chunk_seq and self.texts:
+                self.texts[-1] += message.text
+            else:
+                self.texts.append(message.text)
 
     def age_s(self, kind: str) -> float:
         return self.now_s - self.heard_s.get(kind, -math.inf)
@@ -150,8 +186,14 @@ class Link:
             0,
         )
 
-    def command(self, command: int, *values: float) -> None:
-        self.mav.command_long_send(self.system, 1, command, 0, *values, *[0] * (7 - len(values)))
+    def command(self, command: int, *values: float, confirmation: int | None = None) -> None:
+        """`confirmation` counts the repeats of a command that has had no answer."""
+        if confirmation is None:
+            last_values, repeats, sent_s = self._unanswered.get(command, ((), 0, -math.inf))
+            repeated = values == last_values and self.now_s - sent_s < _REPEAT_WITHIN_S
+            confirmation = min(repeats + 1, 255) if repeated else 0
+            self._unanswered[command] = values, confirmation, self.now_s
+        self.mav.command_long_send(self.system, 1, command, confirmation, *values, *[0] * (7 - len(values)))
 
     def ask_mode(self, mode: int) -> None:
         custom = mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED
@@ -160,12 +202,9 @@ class Link:
     def ask_arming(self, armed: bool) -> None:
         self.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, armed)
 
-    def ask_rate(self, kind: str, rate_hz: float | None) -> None:
-        """0 stops a stream on this link, and None gives it its default rate."""
-        interval_us = 0 if rate_hz is None else 1e6 / rate_hz if rate_hz else -1
-        self.command(
-            mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, getattr(mavlink, f"MAVLINK_MSG_ID_{kind}"), interval_us
-        )
+    def ask_for(self, kind: str) -> None:
+        """Ask for one message of that kind."""
+        self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, getattr(mavlink, f"MAVLINK_MSG_ID_{kind}"))
 
     def ask_parameter(self, name: str) -> None:
         self.mav.param_request_read_send(self.system, 1, name.encode(), -1)

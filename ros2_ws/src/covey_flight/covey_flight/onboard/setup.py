@@ -16,27 +16,11 @@ LAND_IN_PLACE = {"COM_OBL_RC_ACT": 4, "COM_LOW_BAT_ACT": 2}
 LAND_AT_THE_FENCE = {"GF_ACTION": 5}
 LAND_SPEED = "MPC_LAND_SPEED"
 MAX_FENCE_ITEMS = 60  # PX4 stores 64
-RATES_HZ = {"LOCAL_POSITION_NED": 30, "ESTIMATOR_STATUS": 5, "GPS_RAW_INT": 2}
-# PX4 sends some 420 messages a second. On a simulated link nobody else wants them.
-SIMULATED_RATES_HZ = (
-    RATES_HZ
-    | {"GLOBAL_POSITION_INT": 2, "ATTITUDE": 5, "SYS_STATUS": 2}
-    | dict.fromkeys(
-        (
-            *("ALTITUDE", "ATTITUDE_QUATERNION", "ATTITUDE_TARGET", "HIGHRES_IMU", "ODOMETRY", "TIMESYNC"),
-            *("POSITION_TARGET_GLOBAL_INT", "POSITION_TARGET_LOCAL_NED", "SERVO_OUTPUT_RAW", "VFR_HUD"),
-        ),
-        0,
-    )
-)
-_SENSORS = {
-    mavlink.MAV_SYS_STATUS_SENSOR_3D_GYRO: "gyroscope",
-    mavlink.MAV_SYS_STATUS_SENSOR_3D_ACCEL: "accelerometer",
-    mavlink.MAV_SYS_STATUS_SENSOR_3D_MAG: "compass",
-    mavlink.MAV_SYS_STATUS_SENSOR_ABSOLUTE_PRESSURE: "barometer",
-    mavlink.MAV_SYS_STATUS_SENSOR_GPS: "GPS",
-    mavlink.MAV_SYS_STATUS_SENSOR_BATTERY: "battery",
-}
+RETRY_S = 1.5  # longer than the slowest round trip that Covey flies on
+
+
+class Refused(Exception):
+    """The vehicle stays on the ground. The arguments are the kind of fault and its text."""
 
 
 def until(
@@ -55,11 +39,16 @@ def until(
 
 
 def read_parameters(link: Link, names: list[str]) -> Steps:
+    """It succeeds once the autopilot has given each, or said that it has none of that name."""
+
+    def unanswered() -> list[str]:
+        return [name for name in names if name not in link.parameters and name not in link.unknown_parameters]
+
     def ask() -> None:
-        for name in names:
+        for name in unanswered():
             link.ask_parameter(name)
 
-    return until(link, lambda: link.parameters.keys() >= set(names), 10, ask)
+    return until(link, lambda: not unanswered(), 10, ask)
 
 
 def set_parameters(link: Link, values: Mapping[str, float]) -> Steps:
@@ -111,26 +100,3 @@ def upload_fence(link: Link, items: list[tuple[int, float, float, float]]) -> St
                 *(round(lat_deg * 1e7), round(lon_deg * 1e7), 0, fence),
             )
     return False
-
-
-def failing_checks(link: Link) -> Generator[None, None, str]:
-    """Why the autopilot will not arm. PX4 tells only a ground station, so this poses as one.
-
-    That can itself satisfy a check, for as long as the pose lasts: never arm afterwards.
-    """
-
-    def ask() -> None:
-        link.send_heartbeat(mavlink.MAV_TYPE_GCS)
-        link.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
-
-    failed_before = not link.passes_checks
-    yield from until(link, lambda: False, 4, ask)
-    named = [text.partition(":")[2].strip() for text in link.texts if text.startswith("Preflight Fail")]
-    if not named and (status := link.latest.get("SYS_STATUS")):
-        failing = status.onboard_control_sensors_enabled & ~status.onboard_control_sensors_health
-        named = [f"{name} is unhealthy" for bit, name in _SENSORS.items() if failing & bit]
-    if not named and not link.position_valid:
-        named = ["no position estimate"]
-    if not named and failed_before and link.passes_checks:
-        named = ["no ground station: connect one, or set NAV_DLL_ACT to 0"]
-    return "; ".join(dict.fromkeys(named)) or "the autopilot names no check"

@@ -44,8 +44,18 @@ def find_px4() -> Px4:
     for place in (place.resolve() for place in places):
         for root in (place.parent.parent,) if place.is_file() else (place, place / "build/px4_sitl_default"):
             if os.access(root / "bin/px4", os.X_OK) and (root / "etc/init.d-posix/rcS").is_file():
-                return Px4(root / "bin/px4", root / "etc")
+                return _recent(Px4(root / "bin/px4", root / "etc"))
     raise InputError(f"{missing}: {GET_PX4}")
+
+
+def _recent(px4: Px4) -> Px4:
+    """An older start script would ignore Covey's parameters. Up to v1.15, SIH would misread its pad too."""
+    if b"PX4_PARAM_" not in (px4.etc / "init.d-posix/rcS").read_bytes():
+        raise InputError(
+            f"the PX4 in {px4.etc.parent} is too old: Covey starts only a SITL that takes parameters from "
+            f"PX4_PARAM_ variables, as PX4's main branch has since April 2025, so {GET_PX4}"
+        )
+    return px4
 
 
 def find_gz() -> str:

@@ -28,6 +28,7 @@ MAX_INSTANCES = 100
 # Instance N has each of these plus N. PX4 listens on the first three, at its usual numbers.
 OFFBOARD_PORT, STATION_PORT, TRUTH_PORT, CLAIM_PORT = 14580, 18570, 19450, 20450
 TRUTH_HZ = 20
+LOCK_FILE = "/tmp/px4_lock-{}"  # PX4's own, for each instance
 _STEP_S = 0.004
 _X500_HEIGHT_M = 0.227  # of its GPS antenna, on the ground
 
@@ -35,7 +36,8 @@ _X500_HEIGHT_M = 0.227  # of its GPS antenna, on the ground
 # Until a client speaks, output goes to the port that claims the instance, where no other program listens.
 _LINKS = f"""\
 mavlink start -u $(({STATION_PORT} + px4_instance)) -r 20000 -x
-mavlink start -u $(({OFFBOARD_PORT} + px4_instance)) -o $(({CLAIM_PORT} + px4_instance)) -r 4000000 -m onboard
+mavlink start -u $(({OFFBOARD_PORT} + px4_instance)) -o $(({CLAIM_PORT} + px4_instance)) -r 4000000 \\
+    -m onboard -x
 mavlink start -u $(({TRUTH_PORT} + px4_instance)) -o $(({CLAIM_PORT} + px4_instance)) -r 400000 -m custom
 mavlink stream -u $(({TRUTH_PORT} + px4_instance)) -r {TRUTH_HZ} -s TIMESYNC
 mavlink stream -u $(({TRUTH_PORT} + px4_instance)) -r {TRUTH_HZ} -s HIL_STATE_QUATERNION
@@ -132,7 +134,9 @@ class Sitl:
             rootfs = self._scratch / str(vehicle)
             rootfs.mkdir()
             self._ulog_folder(vehicle).mkdir(parents=True, exist_ok=True)
-            (rootfs / "log").symlink_to(self._ulog_folder(vehicle))
+            (rootfs / "fs").mkdir()
+            for logs in ("log", "fs/log"):  # newer PX4s use the second
+                (rootfs / logs).symlink_to(self._ulog_folder(vehicle))
             (rootfs / "start.sh").write_text(_START)
             argv = [
                 str(px4.binary),
@@ -202,7 +206,7 @@ def _scratch_folder(held: ExitStack) -> Path:
 
 
 def _claim_instances(count: int, held: ExitStack) -> list[int]:
-    """A claim is a bound port, so it ends with this process however that ends."""
+    """A claim is a bound port and a locked file, so it ends with this process however that ends."""
     claimed: list[int] = []
     for instance in range(MAX_INSTANCES):
         try:
@@ -210,6 +214,7 @@ def _claim_instances(count: int, held: ExitStack) -> list[int]:
                 claim.enter_context(_bound(CLAIM_PORT + instance))
                 for port in (OFFBOARD_PORT, STATION_PORT, TRUTH_PORT):  # a PX4 that is not ours may have them
                     _bound(port + instance).close()
+                _lock(instance, claim)
                 held.push(claim.pop_all())
         except OSError:
             continue
@@ -217,6 +222,20 @@ def _claim_instances(count: int, held: ExitStack) -> list[int]:
         if len(claimed) == count:
             return claimed
     raise InputError(f"{count} PX4 instances are needed, and only {len(claimed)} of {MAX_INSTANCES} are free")
+
+
+def _lock(instance: int, held: ExitStack) -> None:
+    """Flights in separate network namespaces see none of each other's ports, yet share PX4's lock files.
+
+    PX4 takes a record lock, and only once it runs. A `flock` claims the file before then without barring PX4.
+    """
+    import fcntl  # not on Windows, where a rehearsal must still import this package
+
+    file = os.open(LOCK_FILE.format(instance), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    held.callback(os.close, file)
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    fcntl.lockf(file, fcntl.LOCK_UN)
 
 
 def _bound(port: int) -> socket.socket:

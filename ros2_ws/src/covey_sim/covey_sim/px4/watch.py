@@ -13,11 +13,13 @@ import pymap3d
 from pymavlink.dialects.v20 import common as mavlink
 
 from covey.tasks.base import Scene
+from covey_sim.px4.battery import Refill
 from covey_sim.px4.sitl import SitlLink
 from covey_sim.worlds.environment import child_environment
 from covey_sim.worlds.props import Pose, Props
 
 _GREET_EVERY_S = 0.5
+_SYSTEM, _COMPONENT = 246, mavlink.MAV_COMP_ID_USER1
 _POSES_A_CALL = 400  # they travel in one command-line argument
 
 
@@ -30,7 +32,9 @@ class SitlWatch:
         self.velocity_enu_m_s = np.full((count, 3), np.nan)
         self.time_s = 0.0
         self._link = link
-        self._parsers = [mavlink.MAVLink(None) for _ in range(count)]
+        self._parsers = [mavlink.MAVLink(None, _SYSTEM, _COMPONENT) for _ in range(count)]
+        self._systems = [0] * count
+        self._refills = [Refill() for _ in range(count)]
         self._sockets = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(count)]
         for parser, connection, port in zip(self._parsers, self._sockets, link.truth_ports, strict=True):
             parser.robust_parsing = True
@@ -51,8 +55,18 @@ class SitlWatch:
                     self._sockets[vehicle].send(b"\0")  # any packet makes PX4 answer to this port
         for vehicle in range(len(self._sockets)):
             self._read(vehicle)
+            self._refill(vehicle)
         self._move_markers()
         return not np.isnan(self.position_enu_m).any()
+
+    def fresh_batteries(self) -> None:
+        """Refill every battery, in the air too. It takes about 2 s of `poll`, while `refilling` is true."""
+        for refill in self._refills:
+            refill.begin()
+
+    @property
+    def refilling(self) -> bool:
+        return not all(refill.done for refill in self._refills)
 
     def show(self, scene: Scene) -> None:
         self._props.follow(scene)
@@ -72,13 +86,21 @@ class SitlWatch:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _refill(self, vehicle: int) -> None:
+        system = self._systems[vehicle]
+        if system and (request := self._refills[vehicle].request(self.time_s, system)):
+            with suppress(BlockingIOError, ConnectionRefusedError):
+                self._sockets[vehicle].send(request.pack(self._parsers[vehicle]))
+
     def _read(self, vehicle: int) -> None:
         truth = None
         with suppress(BlockingIOError, ConnectionRefusedError):
             while True:
                 for message in self._parsers[vehicle].parse_buffer(self._sockets[vehicle].recv(65535)) or ():
                     if message.get_type() == "HIL_STATE_QUATERNION" and (message.lat or message.lon):
-                        truth = message
+                        truth, self._systems[vehicle] = message, message.get_srcSystem()
+                    elif message.get_type() == "PARAM_VALUE":
+                        self._refills[vehicle].hear(self.time_s, message)
                     elif (
                         message.get_type() == "TIMESYNC" and vehicle == 0
                     ):  # the truth has no time of its own

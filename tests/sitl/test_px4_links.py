@@ -1,0 +1,173 @@
+"""Real PX4 on the links and in the set-ups of a field flight. These fail where PX4 is missing."""
+
+import subprocess
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+
+import pytest
+from pymavlink.dialects.v20 import common as mavlink
+
+import covey_sim
+from covey_flight.endpoint import Connection
+from covey_flight.onboard import intervals, setup
+from covey_flight.onboard.link import Link
+from covey_flight.onboard.preflight import Preflight, Refused
+from covey_sim.children import Children
+from covey_sim.px4.install import find_px4
+from covey_sim.px4.sitl import Sitl
+from covey_sim.px4.watch import SitlWatch
+from covey_sim.swarm import FlyOptions, describe
+from covey_sim.worlds.world import World
+from flight import records
+
+pytestmark = [pytest.mark.sitl, pytest.mark.timeout(120)]
+
+
+class Bench:
+    """PX4s on SIH, and the vehicle's side of a link to one of them, on wall time."""
+
+    def __init__(self, held, folder, count, parameters):
+        pads = [[5 * vehicle, 0, 0] for vehicle in range(count)]
+        self.sitl = held.enter_context(Sitl(folder, pads, World(), gazebo=False, parameters=parameters))
+        self._held, children = held, held.enter_context(Children())
+        for spec in self.sitl.processes:
+            children.start(spec.name, spec.argv, spec.env, spec.log, spec.cwd)
+        self.sitl.wait_ready(60, alive=lambda: not children.ended())
+        self.each_tick = lambda: None
+
+    def shell(self, vehicle, module, *arguments):
+        argv = [f"{find_px4().binary}-{module}", "--instance", self.sitl.instances[vehicle], *arguments]
+        subprocess.run(list(map(str, argv)), check=True, timeout=20)
+
+    def radio(self, bytes_per_s, vehicle=0):
+        """Another link, with the streams of a telemetry port. Every vehicle's goes to the same endpoint."""
+        ours, theirs = 21_000 + self.sitl.instances[0], 21_200 + self.sitl.instances[vehicle]
+        self.shell(vehicle, "mavlink", "start", "-x", "-u", theirs, "-o", ours, "-r", bytes_per_s)
+        return f"udpin:127.0.0.1:{ours}"
+
+    def connect(self, endpoint, arm=True, delay_s=0.0):
+        self.connection = self._held.enter_context(closing(Connection(endpoint)))
+        self.link, self.notes, self._delay_s = Link(), [], delay_s
+        self._up, self._down = deque(), deque()
+        self.link.expect(self.connection.system)
+        self.link.now_s = time.monotonic()
+        self.plan = describe("coverage", FlyOptions(connect=(endpoint,), arm=arm)).plan
+        self.preflight = Preflight(self.link, self.plan, lambda *note: self.notes.append(note))
+        self.run(self.preflight.connect())
+
+    def run(self, steps):
+        link = self.link
+        while True:
+            try:
+                next(steps)
+            except StopIteration as end:
+                return end.value
+            if int(link.now_s * 10) % 10 == 0:
+                link.send_heartbeat()
+            self.each_tick()
+            self._up.extend((link.now_s + self._delay_s, packet) for packet in link.drain())
+            while self._up and self._up[0][0] <= link.now_s:
+                self.connection.write(self._up.popleft()[1])
+            time.sleep(0.1)
+            link.now_s = time.monotonic()
+            self._down.append((link.now_s + self._delay_s, self.connection.read()))
+            while self._down and self._down[0][0] <= link.now_s:
+                link.receive(link.now_s, self._down.popleft()[1])
+
+    def until(self, done, timeout_s):
+        return self.run(setup.until(self.link, done, timeout_s))
+
+    def intervals_us(self):
+        return self.run(intervals.read(self.link, [24, 30, 31, 32, 33, 74, 147, 230, 245, 331, 380], 2))
+
+
+@pytest.fixture
+def px4(tmp_path):
+    with ExitStack() as held:
+        yield lambda count=1, **parameters: Bench(held, tmp_path / "px4", count, parameters)
+
+
+def test_a_telemetry_rate_link_is_flown(px4, tmp_path):
+    bench = px4()
+    out, endpoint = tmp_path / "out", bench.radio(1200)
+    flown = covey_sim.fly("coverage", out, connect=[endpoint], arm=True, rules={"max_steps": 2})
+    assert flown["completed"] and not records.faults(flown), flown["failure"]
+    assert "its link is thin" in str(records.journal(out))
+
+
+def test_a_thin_and_slow_link_is_given_room_and_then_put_back(px4):
+    bench = px4()
+    bench.connect(bench.radio(1200), delay_s=0.6)
+    before = bench.intervals_us()
+    bench.run(bench.preflight.prepare())
+    print(bench.preflight.streams.measured_hz)
+    assert bench.preflight.streams.measured_hz["LOCAL_POSITION_NED"] > 8
+    assert bench.intervals_us()[mavlink.MAVLINK_MSG_ID_ATTITUDE_QUATERNION] == intervals.OFF
+    assert "COM_RC_OVERRIDE to 3" in dict(bench.notes)["sticks"]
+    bench.run(bench.preflight.restore_streams())
+    assert len(before) == 11 and bench.intervals_us() == pytest.approx(before, rel=1e-4)
+    assert "streams" not in dict(bench.notes)
+
+
+def test_a_link_that_cannot_carry_a_flight_is_refused_by_name(px4):
+    bench = px4()
+    bench.connect(bench.radio(400))
+    with pytest.raises(Refused, match=r"slow_link.*LOCAL_POSITION_NED arrives at.*MAV_n_RATE"):
+        bench.run(bench.preflight.prepare())
+
+
+def test_of_two_autopilots_on_a_link_only_the_one_that_is_named_is_spoken_to(px4):
+    bench = px4(2)
+    endpoint, (first, second) = bench.radio(20_000, 0), bench.sitl.system_ids
+    bench.radio(20_000, 1)
+    with pytest.raises(Refused, match=f"systems {first} and {second}.*{endpoint}@{first}"):
+        bench.connect(endpoint)
+    bench.connection.close()
+    bench.connect(f"{endpoint}@{second}")
+    bench.run(bench.preflight.prepare())
+    assert bench.link.system == second
+    for vehicle in (0, 1):  # PX4 lists on its console each system that it has had a packet from
+        bench.shell(vehicle, "mavlink", "status")
+        bench.shell(vehicle, "shutdown")
+    time.sleep(3)
+    assert ["sysid:245" in spec.log.read_text() for spec in bench.sitl.processes] == [False, True]
+
+
+def test_a_check_that_comes_only_as_an_event_is_given_in_px4s_words_and_soon(px4):
+    bench = px4(COM_ARM_MIS_REQ=1)
+    bench.connect(bench.sitl.endpoints[0])
+    began_s = bench.link.now_s
+    with pytest.raises(Refused, match=r"mission.*\(see COM_ARM_MIS_REQ\)"):
+        bench.run(bench.preflight.prepare())
+    assert bench.link.now_s - began_s < 40
+
+
+def test_motion_capture_is_given_an_origin_but_only_with_the_flag(px4):
+    bench = px4(SENS_EN_GPSSIM=0, EKF2_GPS_CTRL=0, EKF2_EV_CTRL=1, EKF2_HGT_REF=0)
+    bench.each_tick = lambda: bench.link.mav.vision_position_estimate_send(0, 2, 3, 0, 0, 0, 0)
+    endpoint = bench.radio(20_000)
+    bench.connect(endpoint, arm=False)
+    with pytest.raises(Refused, match="would set its global origin"):
+        bench.run(bench.preflight.prepare())
+    assert not bench.until(lambda: bench.link.position_valid, 2)
+    bench.connection.close()
+    bench.connect(endpoint)
+    bench.run(bench.preflight.prepare())
+    fix = bench.link.latest["GLOBAL_POSITION_INT"]
+    assert bench.link.position_valid and bench.link.passes_checks
+    assert bench.plan.layout.origin.to_enu(fix.lat / 1e7, fix.lon / 1e7) == pytest.approx((3, 2), abs=0.2)
+
+
+def test_a_battery_is_refilled_in_the_air_and_then_drains_again(px4):
+    bench = px4(SIM_BAT_DRAIN=60, SIM_BAT_MIN_PCT=0)
+    bench.connect(bench.sitl.endpoints[0])
+    link = bench.link
+    bench.run(bench.preflight.prepare())
+    with SitlWatch(bench.sitl.link) as watch:
+        bench.each_tick = lambda: (watch.poll(), link.send_setpoint((0, 0, -3), (0, 0, 0), 0))
+        bench.run(bench.preflight.arm())
+        assert bench.until(lambda: link.battery < 0.75, 40) and not link.on_ground
+        watch.fresh_batteries()
+        assert bench.until(lambda: link.battery > 0.95, 10)
+        assert bench.until(lambda: link.battery < 0.85, 30) and link.armed and not watch.refilling
