@@ -25,7 +25,8 @@ _BYTES = {1: 55, 24: 64, 30: 40, 31: 60, 32: 40, 33: 40, 74: 32, 105: 75, 230: 5
 
 
 def event_packet(name, arguments=b"", system=1, time_ms=0):
-    payload = events.PAYLOAD.pack(events.event_id(name), time_ms, 0, 0, 0, 0x33, arguments).rstrip(b"\0")
+    level = 0x66 if name in ("check_modes_mission", "check_rc_dl_no_dllink") else 0x33  # as a stock PX4's
+    payload = events.PAYLOAD.pack(events.event_id(name), time_ms, 0, 0, 0, level, arguments).rstrip(b"\0")
     body = bytes([len(payload), 0, 0, 0, system, 1, 0x9A, 1, 0]) + payload
     return b"\xfd" + body + struct.pack("<H", mavlink.x25crc(body + bytes([events.CRC_EXTRA])).crc)
 

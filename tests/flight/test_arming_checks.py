@@ -63,6 +63,18 @@ def test_without_usable_metadata_covey_has_words_of_its_own(served):
         Bench(px4).prepare()
 
 
+def test_mere_warnings_do_not_cut_short_the_wait_for_a_check_that_will_pass():
+    warnings = ("check_missing_fmu_sdcard", "check_modes_manual_control", "check_rc_dl_no_dllink")
+    px4 = failing(check_estimator_heading_not_stable=ALWAYS, **dict.fromkeys(warnings, ALWAYS))
+    bench = Bench(px4)
+    bench.run(bench.preflight.connect())
+    for _ in bench.preflight.prepare():
+        bench.tick()
+        if bench.link.now_s > 60:
+            px4.failing = {}
+    assert bench.link.now_s > 60 and "transmitter" not in str(bench.notes)
+
+
 def test_a_check_that_may_pass_is_waited_for_with_news_every_ten_seconds():
     px4 = failing(check_estimator_high_gyro_bias=ALWAYS + struct.pack("<f", 0.25))
     arguments = [{"type": kind} for kind in ("uint32_t", "uint8_t", "float")]

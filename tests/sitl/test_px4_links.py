@@ -1,5 +1,6 @@
 """Real PX4 on the links and in the set-ups of a field flight. These fail where PX4 is missing."""
 
+import itertools
 import subprocess
 import time
 from collections import deque
@@ -30,10 +31,10 @@ class Bench:
     def __init__(self, held, folder, count, parameters):
         pads = [[5 * vehicle, 0, 0] for vehicle in range(count)]
         self.sitl = held.enter_context(Sitl(folder, pads, World(), gazebo=False, parameters=parameters))
-        self._held, children = held, held.enter_context(Children())
+        self._held, self.children = held, held.enter_context(Children())
         for spec in self.sitl.processes:
-            children.start(spec.name, spec.argv, spec.env, spec.log, spec.cwd)
-        self.sitl.wait_ready(60, alive=lambda: not children.ended())
+            self.children.start(spec.name, spec.argv, spec.env, spec.log, spec.cwd)
+        self.sitl.wait_ready(60, alive=lambda: not self.children.ended())
         self.each_tick = lambda: None
 
     def shell(self, vehicle, module, *arguments):
@@ -79,7 +80,9 @@ class Bench:
         return self.run(setup.until(self.link, done, timeout_s))
 
     def intervals_us(self):
-        return self.run(intervals.read(self.link, [24, 30, 31, 32, 33, 74, 147, 230, 245, 331, 380], 2))
+        """PX4 gives 0 or -1 for a stream that is off."""
+        found = self.run(intervals.read(self.link, [24, 30, 31, 32, 33, 74, 147, 230, 253, 331, 380], 2))
+        return {stream: us if us > 0 else intervals.OFF for stream, us in found.items()}
 
 
 @pytest.fixture
@@ -101,7 +104,6 @@ def test_a_thin_and_slow_link_is_given_room_and_then_put_back(px4):
     bench.connect(bench.radio(1200), delay_s=0.6)
     before = bench.intervals_us()
     bench.run(bench.preflight.prepare())
-    print(bench.preflight.streams.measured_hz)
     assert bench.preflight.streams.measured_hz["LOCAL_POSITION_NED"] > 8
     assert bench.intervals_us()[mavlink.MAVLINK_MSG_ID_ATTITUDE_QUATERNION] == intervals.OFF
     assert "COM_RC_OVERRIDE to 3" in dict(bench.notes)["sticks"]
@@ -129,8 +131,7 @@ def test_of_two_autopilots_on_a_link_only_the_one_that_is_named_is_spoken_to(px4
     assert bench.link.system == second
     for vehicle in (0, 1):  # PX4 lists on its console each system that it has had a packet from
         bench.shell(vehicle, "mavlink", "status")
-        bench.shell(vehicle, "shutdown")
-    time.sleep(3)
+    bench.children.close()  # only then is all of a console written
     assert ["sysid:245" in spec.log.read_text() for spec in bench.sitl.processes] == [False, True]
 
 
@@ -138,7 +139,7 @@ def test_a_check_that_comes_only_as_an_event_is_given_in_px4s_words_and_soon(px4
     bench = px4(COM_ARM_MIS_REQ=1)
     bench.connect(bench.sitl.endpoints[0])
     began_s = bench.link.now_s
-    with pytest.raises(Refused, match=r"mission.*\(see COM_ARM_MIS_REQ\)"):
+    with pytest.raises(Refused, match=r"not ready to arm: [^;]*mission[^;]*\(see COM_ARM_MIS_REQ\)'"):
         bench.run(bench.preflight.prepare())
     assert bench.link.now_s - began_s < 40
 
@@ -157,6 +158,23 @@ def test_motion_capture_is_given_an_origin_but_only_with_the_flag(px4):
     fix = bench.link.latest["GLOBAL_POSITION_INT"]
     assert bench.link.position_valid and bench.link.passes_checks
     assert bench.plan.layout.origin.to_enu(fix.lat / 1e7, fix.lon / 1e7) == pytest.approx((3, 2), abs=0.2)
+
+
+def test_an_rtk_vehicle_with_stock_settings_is_judged_by_its_receiver(px4):
+    bench = px4(SENS_EN_GPSSIM=0, MAV_USEHILGPS=1)
+    ticks = itertools.count()
+    fix = (0, mavlink.GPS_FIX_TYPE_RTK_FIXED, 473_977_420, 85_455_940, 488_000, 2, 3, 0, 0, 0, 0, 0, 20)
+    receiver = mavlink.MAVLink(None, bench.sitl.system_ids[0], mavlink.MAV_COMP_ID_GPS)  # part of the vehicle
+    bench.each_tick = lambda: (
+        next(ticks) % 2 and bench.link.write(receiver.hil_gps_encode(*fix).pack(receiver))
+    )
+    bench.connect(bench.sitl.endpoints[0])
+    bench.run(bench.preflight.prepare())
+    bench.until(lambda: False, 10)
+    del bench.link.latest["HIL_STATE_QUATERNION"]  # so that it passes for a real vehicle
+    accuracy = bench.preflight.accuracy
+    assert bench.link.latest["ESTIMATOR_STATUS"].pos_horiz_accuracy > 0.2
+    assert not accuracy.simulated and accuracy.enough and accuracy.margin_m == 0
 
 
 def test_a_battery_is_refilled_in_the_air_and_then_drains_again(px4):

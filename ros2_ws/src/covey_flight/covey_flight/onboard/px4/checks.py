@@ -13,6 +13,10 @@ from covey_flight.onboard.setup import until
 ASK_EVERY_S = 4.0
 SET_UP_S, CREW_S = 5.0, 30.0
 _MISSION = event_id("check_modes_mission")
+_NO_STICKS, _NO_STATION = event_id("check_modes_manual_control"), event_id("check_rc_dl_no_dllink")
+_WITHOUT_STICKS = (4, 6)  # the main modes AUTO and OFFBOARD
+# PX4 reports these alike whether they forbid arming or only warn. One that fails alone must be the cause.
+_PERHAPS_WARNINGS = {event_id("check_missing_fmu_sdcard"), event_id("check_battery_low")}
 # Checks that time alone does not pass: how long each may fail, and words for a board that serves none.
 # One that is mended on the bench gets time to show that it is no passing state. The crew gets time to act.
 _LASTING = {
@@ -20,7 +24,7 @@ _LASTING = {
     for name, entry in {
         "modes_mission": (SET_UP_S, "it wants a mission: set COM_ARM_MIS_REQ to 0, and leave Mission mode"),
         "accel_not_calibrated": (SET_UP_S, "an accelerometer needs calibrating"),
-        "gyro_not_calibrated": (SET_UP_S, "a gyroscope needs calibrating"),
+        "gyro_not_calibrated": (CREW_S, "a gyroscope needs calibrating"),  # PX4 may do it at rest
         "mag_not_calibrated": (SET_UP_S, "a compass needs calibrating"),
         "missing_fmu_sdcard": (SET_UP_S, "it has no SD card"),
         "hardfault_present": (SET_UP_S, "its SD card holds the record of a crash"),
@@ -65,11 +69,15 @@ class ArmingChecks:
 
     @property
     def failing(self) -> list[Event]:
-        """The checks that forbid arming in the mode that it is in."""
+        """The checks that bear on the mode that it is in, less those that are known to be only warnings."""
         link = self._link
         bit = _MODE_BITS.get((link.mode >> 16 & 0xFF, link.mode >> 24))
         return [
-            event for event in link.events.failed_checks if event.modes & (-1 if bit is None else 1 << bit)
+            event
+            for event in link.events.failed_checks
+            if event.modes & (-1 if bit is None else 1 << bit)
+            and (event.id != _NO_STICKS or link.mode >> 16 & 0xFF not in _WITHOUT_STICKS)
+            and (event.id != _NO_STATION or event.severity <= mavlink.MAV_SEVERITY_ERROR)
         ]
 
     def watch(self) -> None:
@@ -83,6 +91,7 @@ class ArmingChecks:
             number: self._failing_since_s.get(number, link.now_s)
             for number in failing
             if number != _MISSION or link.position_valid  # PX4 accepts a mission only once it has a home
+            if number not in _PERHAPS_WARNINGS or len(failing) == 1
         }
 
     def fetch_texts(self) -> None:
@@ -135,7 +144,7 @@ class ArmingChecks:
         if not named and not link.position_valid:
             named = ["no position estimate"]
         if not named and failed_before and link.passes_checks:
-            named = [_LASTING[event_id("check_rc_dl_no_dllink")][1]]
+            named = [_LASTING[_NO_STATION][1]]
         return "; ".join(dict.fromkeys(named))
 
     def _describe(self, event: Event) -> str:

@@ -26,12 +26,12 @@ REPORT_ENDS = event_id("commander_health_summary")
 
 class Event(NamedTuple):
     id: int
-    time_boot_ms: int
+    severity: int  # a MAV_SEVERITY
     arguments: bytes
 
     @property
     def modes(self) -> int:
-        """Of a failed check: a bit for each flight mode in which it forbids arming."""
+        """Of a failed check: a bit for each mode in which it forbids arming. A mere warning has them all."""
         return int.from_bytes(self.arguments[:4], "little")
 
 
@@ -49,8 +49,10 @@ class Events:
         checksum = x25crc(packet[1:end] + bytes([CRC_EXTRA])).crc.to_bytes(2, "little")
         if packet[5:7] != bytes([system, 1]) or packet[end : end + 2] != checksum:
             return
-        number, time_ms, *_, arguments = PAYLOAD.unpack_from(packet[_HEADER_BYTES:end] + bytes(PAYLOAD.size))
-        event = Event(number, time_ms, arguments)
+        number, time_ms, *_, levels, arguments = PAYLOAD.unpack_from(
+            packet[_HEADER_BYTES:end] + bytes(PAYLOAD.size)
+        )
+        event = Event(number, levels & 0xF, arguments)
         # A report is sent in one go, so an event that comes much later is no part of one whose end was lost.
         in_report = self._begun_ms is not None and 0 <= time_ms - self._begun_ms < 100
         if number == REPORT_BEGINS:
