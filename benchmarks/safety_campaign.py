@@ -39,7 +39,7 @@ from covey_sim.rehearsal import Rehearsal
 from covey_sim.swarm import Options, describe
 
 PX4_VEHICLES = 4
-DISABLING = ("kill", "freeze", "link", "position", "gnss", "pilot")  # such a vehicle is not healthy
+DISABLING = ("kill", "freeze", "link", "position", "gnss", "pilot", "jump")  # such a vehicle is not healthy
 ADRIFT_AFTER_S = {"position": 0.0, "gnss": DEAD_RECKONING_S}
 LOW_CEILING_M = 25.0  # it leaves no room for layers
 WIDER_M, LONGER_MINUTES = 0.3, 0.5
@@ -216,7 +216,7 @@ def _totals(outcomes: list[Outcome]) -> str:
         f" {sum(bool(outcome.refusals) for outcome in outcomes)} were refused at first.\n"
         f"Flights with a breach: {flights('breaches')}. Missed by the verdict: {flights('missed')}.\n"
         f"Flights with a breach by a vehicle adrift: {flights('adrift')}.\n"
-        f"Healthy vehicles kept off their pads by a disabled one: {sum(each.displaced for each in outcomes)}.\n"
+        f"Vehicles kept off their pads by a disabled one: {sum(each.displaced for each in outcomes)}.\n"
         f"With none adrift: least separation {least('apart_m'):.2f} m,"
         f" least distance inside the fence {least('inside_m'):.2f} m. Least battery {least('battery'):.1%}."
     )

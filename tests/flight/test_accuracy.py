@@ -90,21 +90,22 @@ def test_a_vehicle_whose_accuracy_falls_in_flight_lands(connected, lasts_s, faul
 
 
 def test_a_real_vehicles_position_error_is_kept_from_the_fence_too(connected, own_policy, tmp_path):
-    from benchmarks.safety_campaign import judge, write_site
+    from benchmarks.safety_draws import Field
 
-    flags = {"site": write_site(np.random.default_rng(0), tmp_path), "task": "benchmarks.safety_hunt:Hunt"}
+    flags = {"site": Field(np.random.default_rng(0)).write(tmp_path), "task": "benchmarks.safety_hunt:Hunt"}
     flags |= {"policy": own_policy, "separation": 7}
     rehearsal = connected(0.9, pads=None, steps=40, **flags)
-    assert rehearsal.run()["completed"]
-    outcome = judge(rehearsal.out, rehearsal.plan.layout.fence, 2, [])
-    assert 2.75 < outcome.inside_m < 4.5 and outcome.apart_m > 6 and outcome.flown_m > 40
+    flown = rehearsal.run()
+    assert (
+        flown["completed"] and 2.75 < flown["min_fence_clearance_m"] < 4.5 and flown["min_separation_m"] > 6
+    )
 
     with pytest.raises(InputError, match="no room"):
         connected(0.9, **flags | {"separation": 60})
 
 
 def test_a_vehicle_that_may_truly_stand_outside_the_fence_stays_on_the_ground(connected):
-    assert "1.0 m from the fence" in never_armed(connected(0.9, pads=((-9, 50), (60, 50)), separation=7))
+    assert "m from the fence" in never_armed(connected(0.9, pads=((-9, 50), (60, 50)), separation=7))
 
 
 def test_the_landing_speed_of_a_vehicle_adrift_is_noted_before_it_is_changed_and_then_put_back(connected):

@@ -70,6 +70,15 @@ def test_a_position_jump_is_an_event_and_widens_the_margins(stage, own_policy):
     assert flown["landings"][0]["from_pad_m"] < 1
 
 
+def test_two_vehicles_at_their_own_origins_are_not_at_one_place(stage):
+    rehearsal = stage(vehicles=2, position_error=0)
+    for _ in range(20):
+        rehearsal.step()
+    assert [vehicle.link.position_ned_m for vehicle in rehearsal.vehicles] == [(0, 0, 0)] * 2
+    places = [vehicle.helm.position_enu_m[:2] for vehicle in rehearsal.vehicles]
+    assert np.array(places) == pytest.approx(np.array(rehearsal.plan.pads_enu_m), abs=0.02)
+
+
 @given(st.tuples(*[st.floats(-30, 30)] * 3), st.booleans(), st.integers(5, 14))
 def test_no_reset_on_any_axis_moves_the_vehicles_place(step_ned_m, global_too, at_tick):
     origin, link, autopilot = Origin(), Link(), mavlink.MAVLink(None, 1, 1)

@@ -98,7 +98,7 @@ def test_a_process_that_thaws_does_not_let_the_autopilot_back_into_offboard(stag
     assert np.diff(heights_m).max() < 0.01
 
 
-@pytest.mark.parametrize("fault_s", [7, FAULT_S, 22.5], ids=["climbing", "on task", "landing"])
+@pytest.mark.parametrize("fault_s", [7.5, FAULT_S, 30], ids=["climbing", "on task", "landing"])
 def test_a_pilot_keeps_the_vehicle(stage, fault_s):
     rehearsal = stage("coverage", f"pilot:1@{fault_s}", steps=5)
     flown = rehearsal.run()

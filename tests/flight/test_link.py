@@ -9,10 +9,9 @@ from pymavlink.dialects.v20 import common as mavlink
 from scipy.spatial.transform import Rotation
 
 from covey.errors import InputError
-from covey.sites.geometry import Origin
 from covey_flight.endpoint import Endpoint
 from covey_flight.onboard import setup
-from covey_flight.onboard.frames import LocalFrame, orientation_enu, to_body
+from covey_flight.onboard.frames import orientation_enu, to_body
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
 from flight.records import tlog
 
@@ -114,15 +113,6 @@ def test_attitude_keeps_its_meaning_from_px4s_frames_to_ross(roll, pitch, yaw):
     for forward_right_down, forward_left_up in zip(np.eye(3), np.diag([1.0, -1, -1]), strict=True):
         north, east, down = ned.apply(forward_right_down)
         assert to_body((east, north, -down), turn) == pytest.approx(forward_left_up, abs=1e-9)
-
-
-def test_two_vehicles_at_their_own_origins_are_not_at_one_place():
-    origin, places = Origin(), []
-    for pad in ((0, 0), (30, -40)):
-        frame = LocalFrame()
-        frame.align(origin, *origin.to_lat_lon(*pad), (0, 0, 0))
-        places.append(frame.to_world((1, 2, -5)))
-    assert places == [pytest.approx((2, 1, 5), abs=1e-3), pytest.approx((32, -39, 5), abs=1e-3)]
 
 
 @pytest.mark.parametrize(

@@ -38,4 +38,4 @@ class GroundLink:
         delays_s = self._radio.delay_s(
             self._key, sender, receiver, int(now_s / self._step_s), channels, distances_m
         )
-        return np.isfinite(delays_s).any(axis=1)
+        return np.isfinite(delays_s.min(axis=1))

@@ -73,7 +73,8 @@ class Rehearsal:
             try:
                 while not self.mission.ended:
                     self.step()
-                    for fault in self._faults if self.mission.ended else ():
+                    while self.mission.ended and self._faults:
+                        fault = self._faults.pop(0)
                         self.mission.log.note("notice", f"the flight ended before the staged fault {fault}")
                     each_tick(self)
                     self.mission.log.news.clear()

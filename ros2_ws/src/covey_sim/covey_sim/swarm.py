@@ -92,6 +92,9 @@ class FlyOptions(Options):
             )
         if len(set(map(Endpoint.parse, self.connect))) < len(self.connect) and not self.remote:
             raise ValueError("--connect names one endpoint twice")
+        lines = [each[:3] for each in map(Endpoint.parse, self.connect) if each.kind in ("udpin", "serial")]
+        if len(set(lines)) < len(lines) and not self.remote:
+            raise ValueError("a udpin port or a serial line has one user: share it through a MAVLink router")
         return self
 
 

@@ -97,6 +97,7 @@ class VehicleNode(PlanNode):
         self._originals: dict[str, float] = {}
         self._now_s = self._diagnosed_s = -math.inf
         self._first_tick_s = self._orphaned_s = self._idle_s = math.inf
+        self._tlog_lost = False
         self._joined = not plan.lockstep
         self._send_fault = topics.FAULTS.sender(self)
         self._send_ack = topics.ACKS.sender(self) if plan.lockstep else None
@@ -175,6 +176,9 @@ class VehicleNode(PlanNode):
         self._read(now_s)
         beacon = vehicle.tick(now_s, self.comm.beacons.take())
         self._keep_originals()
+        if self.tlog.broken and not self._tlog_lost:
+            self._tlog_lost = True
+            self.report(self.tlog.broken, "recording_lost")
         self.flush()
         self.comm.send_beacon(beacon)
         if self._odometry.get_subscription_count() and vehicle.helm.located:

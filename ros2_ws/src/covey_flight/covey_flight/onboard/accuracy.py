@@ -11,7 +11,6 @@ from covey_flight.onboard.px4.motion_capture import ignores_receivers
 from covey_flight.plan import FlightPlan
 
 ERROR_PER_ACCURACY = 2.0  # an accuracy is the RMS error, and twice that holds 95% of errors or more
-MARGIN_PER_ACCURACY = 3.0
 UNSTATED_ACCURACY_M = 3.0  # the worst with which PX4 starts to use a receiver: EKF2_REQ_EPH
 HEADROOM = 1.5  # of an advised separation, since a receiver's accuracy varies over a flight
 RECEIVER_SILENT_S = 3.0
@@ -53,7 +52,7 @@ class Accuracy:
         """What the filter adds to its distances, for an error beyond the one that they allow for."""
         if self.simulated or "ESTIMATOR_STATUS" not in self._link.latest:
             return 0.0
-        return max(0.0, MARGIN_PER_ACCURACY * self.reported_m - self._plan.limits.position_error_m)
+        return self._plan.limits.accuracy_margin_m(self.reported_m)
 
     @property
     def receiver_sound(self) -> bool:

@@ -9,16 +9,18 @@ import shapely
 from covey_flight.onboard import guidance
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.link import Link
-from covey_flight.onboard.safety import Limits, SafetyFilter
+from covey_flight.onboard.safety import Limits, Posture, SafetyFilter
 from covey_flight.onboard.safety.layers import pitch_m
-from covey_flight.onboard.safety.traffic import OVERLAP_M
 
 MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
 WINDING = 1.1  # corners and peers lengthen a route
-ARRIVAL_S, QUEUE_S = 10.0, 1.0  # to stop and touch down; and for each other vehicle at the pads, up to 20
+ARRIVAL_S, QUEUE_S = 12.0, 1.5  # to stop and touch down; and for each other vehicle at the pads, up to 20
 REPLAN_AFTER_M = 5.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
-OVERFLY_AFTER_S, OVERFLY_AFTER_DETOUR_S, GIVE_UP_S = 5.0, 15.0, 45.0
+# Over another vehicle it could not land if it failed. So it passes over one only once it has been held up, or
+# has little time to spare.
+OVERFLY_AFTER_S, HURRY_S = 4.0, 20.0
+GIVE_UP_S = 45.0
 NEAR_PAD_M = 25.0
 SEARCH_M, SEARCH_STEP_M = 20.0, 0.5  # for a spot beside a pad that is taken
 
@@ -51,10 +53,10 @@ class Homing:
         up_m, layer_m = helm.position_enu_m[2], guard.fallback.layer_m
         height_m = (up_m if layer_m is None else layer_m) - guard.ground_m
         climb_s = 0.0 if layer_m is None else max(layer_m - up_m, 0) / guidance.CLIMB_M_S
-        vehicles = len(guard.roster.pads)
+        vehicles = len(guard.table.pads)
         return climb_s + homing_s(self._route_m(), height_m, vehicles, guard.limits, helm.timing.delay_s)
 
-    def fly(self, abandoned: Callable[[], bool]) -> Generator[None, None, bool]:
+    def fly(self, abandoned: Callable[[], bool], spare_s: Callable[[], float]) -> Generator[None, None, bool]:
         """True once it is over its landing spot, and False if it cannot get there or was `abandoned`."""
         link, helm, guard = self._link, self._helm, self._guard
         height_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[2]
@@ -65,7 +67,9 @@ class Homing:
             if abs(here - self.pad) < NEAR_PAD_M and link.now_s - chosen_s >= 1:
                 self.spot, chosen_s = free_spot(guard, self.pad, self.spot), link.now_s
             left_m, speed_m_s = abs(here - self.spot), math.hypot(*helm.velocity_enu_m_s[:2])
-            if left_m < ARRIVED_M + guard.margin_m / 4 and speed_m_s < ARRIVED_M_S:
+            # Neighbours that stand a little off their pads may hold it a little off its own.
+            held_off_m = guard.limits.overlap_m * (link.now_s - progress_s > OVERFLY_AFTER_S)
+            if left_m < ARRIVED_M + guard.margin_m / 4 + held_off_m and speed_m_s < ARRIVED_M_S:
                 return True
             if guard.fallback.layer_m is not None:  # it stays up there, should the radio come and go
                 height_m = helm.position_enu_m[2]
@@ -79,10 +83,7 @@ class Homing:
                 nearest_m, progress_s = route_m, link.now_s
             if guard.fallback.awaiting or progress_s == link.now_s:
                 patient_s = link.now_s
-            going_round = helm.hindered_by("detour")
-            guard.overfly |= link.now_s - progress_s > (
-                OVERFLY_AFTER_DETOUR_S if going_round else OVERFLY_AFTER_S
-            )
+            guard.overfly |= link.now_s - progress_s > OVERFLY_AFTER_S or spare_s() < HURRY_S
             if link.now_s - patient_s > GIVE_UP_S:
                 return False
             yield
@@ -102,19 +103,19 @@ def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
     A pad will not do if a vehicle that will not move is too near it, or if a jump puts it outside the fence.
     """
     spots, keep_m = guard.traffic.standing(guard.now_s, guard.margin_m)
+    slack_m, table = guard.limits.overlap_m / 2, guard.table
     for spot in (pad, chosen):
         inside = not guard.jump or guard.airspace.routes.admits(spot + guard.jump)
-        if inside and (np.abs(spots - spot) > keep_m - OVERLAP_M / 2).all():
+        if inside and (np.abs(spots - spot) > keep_m - slack_m).all():
             return spot
     steps = np.arange(-SEARCH_M, SEARCH_M, SEARCH_STEP_M)
     offsets = (steps[:, None] + 1j * steps).ravel()
     candidates = pad + offsets[np.abs(offsets).argsort(kind="stable")]
-    others = np.delete(guard.roster.pads, guard.roster.me)
-    others = others[np.abs(others - pad) < 2 * SEARCH_M]
-    clear = (np.abs(candidates[:, None] - spots) > keep_m).all(axis=1)
-    clear &= (np.abs(candidates[:, None] - others) > guard.limits.separation_m + 2 * guard.margin_m).all(
-        axis=1
-    )
+    awaited = (table.postures < Posture.SETTLED.value) & (np.abs(table.pads - pad) < 2 * SEARCH_M)
+    awaited[table.me] = False
+    clear = (np.abs(candidates[:, None] - spots) > keep_m - slack_m / 2).all(axis=1)
+    apart_m = guard.limits.separation_m + 2 * guard.margin_m - slack_m
+    clear &= (np.abs(candidates[:, None] - table.pads[awaited]) > apart_m).all(axis=1)
     room = guard.airspace.routes.roomy.buffer(-guard.margin_m)
     for places in (candidates, candidates + guard.jump):
         clear &= shapely.contains_xy(room, places.real, places.imag)

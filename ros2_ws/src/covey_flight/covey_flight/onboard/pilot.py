@@ -27,7 +27,6 @@ TAKE_OFF_DELAY_S, TASK_DELAY_S, FLYING_DELAY_S = 1.3, 1.6, 2.5
 LARGEST_JUMP_M = 15.0  # beyond it, margins would leave no room for the task
 ADRIFT_SLOW_BELOW_M = 4.0  # without GNSS its height is less sure too
 AUTOPILOT_LANDS = "Covey sends no more setpoints, and the autopilot lands it where it is"
-POSITION_LOST = ["position_lost", "the position estimate was lost", "the autopilot brings it down, adrift"]
 
 
 class Released(Exception):
@@ -58,7 +57,7 @@ class Pilot:
     def tick(self) -> None:
         link, helm, accuracy = self._link, self._helm, self.preflight.accuracy
         aloft = Phase.CLIMBING <= self.phase <= Phase.LANDING
-        self.battery.update(link.now_s, link.battery, aloft, real="HIL_STATE_QUATERNION" not in link.latest)
+        self.battery.update(link.now_s, link.battery, aloft, real=not accuracy.simulated)
         if helm.located:
             helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED, self.phase >= Phase.LANDING)
             self.spare_s = self.battery.usable_s - self._homing.seconds
@@ -146,7 +145,7 @@ class Pilot:
             self.phase, *fault = release.args
             # The heartbeat that shows a failsafe can come before the message that shows its cause.
             if fault[0] == "failsafe" and (yield from until(link, lambda: not link.position_valid, 0.5)):
-                fault = POSITION_LOST
+                fault = self._position_lost()
             self._report(*fault)
             # While a failsafe is landing it, the failsafe's parameter must stay as we set it.
             while link.armed and self.phase is Phase.FAILSAFE:
@@ -155,10 +154,18 @@ class Pilot:
                 yield
             end = Phase.PILOTED if link.armed else Phase.LANDED
         yield from self.preflight.restore_parameters()
-        if end is Phase.PILOTED:
-            yield from until(link, lambda: not link.armed, math.inf)
-        yield from self.preflight.restore_streams()
-        self.phase, self.finished = Phase.LANDED if end is Phase.PILOTED else end, True
+        yield from self.preflight.restore_streams(lambda: self.command is Command.END)
+        self.phase, self.finished = end, True
+        while self.phase is Phase.PILOTED:
+            self.phase = Phase.PILOTED if link.armed else Phase.LANDED
+            yield
+
+    def _position_lost(self) -> list[str]:
+        return [
+            "position_lost",
+            self.preflight.accuracy.why_position_lost(),
+            "the autopilot brings it down, adrift",
+        ]
 
     def _adrift_and_high(self) -> bool:
         """With no position it goes with the wind, for as long as it is in the air."""
@@ -235,7 +242,9 @@ class Pilot:
             yield
         self.phase = Phase.LANDING
         spot = None
-        if not link.on_ground and (yield from self._homing.fly(lambda: self._must_land)):
+        if not link.on_ground and (
+            yield from self._homing.fly(lambda: self._must_land, lambda: self.spare_s)
+        ):
             spot = self._homing.spot
             if (beside_m := abs(spot - self._homing.pad)) > 0:
                 outcome = "it lands on the nearest free spot" * (beside_m > HOME_WITHIN_M)
@@ -278,7 +287,7 @@ class Pilot:
         if self._landing.begun and link.mode == AUTO_LAND and (link.position_valid or link.on_ground):
             return
         if not link.position_valid or link.age_s("LOCAL_POSITION_NED") > limit_s:
-            raise Released(Phase.FAILSAFE, *POSITION_LOST)
+            raise Released(Phase.FAILSAFE, *self._position_lost())
         if link.mode != OFFBOARD and not link.in_failsafe:
             text = "a pilot or a ground station changed the mode"
             raise Released(Phase.PILOTED, "pilot", text, "Covey never takes it back, and the others avoid it")

@@ -114,15 +114,17 @@ class Preflight:
         while not (yield from setup.set_parameters(link, {setup.LAND_SPEED: usual_m_s})) and link.armed:
             pass  # the link may come back before the ground does
 
-    def restore_streams(self) -> Generator:
-        """Only on the ground: peers need this vehicle's position for as long as it flies."""
+    def restore_streams(self, flight_over: Callable[[], bool] = lambda: False) -> Generator:
+        """Only on the ground, or once the flight is over: until then peers need this vehicle's position."""
         link = self._link
         if self._plan.simulated or not link.system:
             return
-        yield from until(
-            link, lambda: not link.armed or link.now_s - link.last_heard_s > LINK_GONE_S, math.inf
-        )
-        if link.armed or not (yield from self.streams.restore()):
+
+        def gone() -> bool:
+            return link.now_s - link.last_heard_s > LINK_GONE_S
+
+        yield from until(link, lambda: not link.armed or flight_over() or gone(), math.inf)
+        if (link.armed and gone()) or not (yield from self.streams.restore()):
             self._note(
                 "streams", "its stream rates could not all be put back: restarting the autopilot does so"
             )

@@ -55,7 +55,7 @@ class Vehicle:
         self.agent = Agent(policy)
         self._peers = Peers(me, plan.vehicles, plan.radio, guard)
         self._ground = GroundLink(plan)
-        self._pads_m = np.empty(0)  # as the filter was last told
+        self._pads_m = self._peers.pads_m.copy()  # as the filter was last told
         self._inbox = Inbox(me, plan.vehicles, policy.width, plan.radio, plan.episode_keys)
         self._outgoing: list[Hidden | Decision | Fault] = []
         self._heartbeat_s = -math.inf

@@ -76,7 +76,7 @@ class Mission:
         self._ticked_s = self._ordered_s = -math.inf
         self._ordered: Command | None = None
         self._took_off: tuple[float, float, int] | None = None  # simulation time, wall time, bytes so far
-        self._in_episode = False
+        self._in_episode = self._recording_lost = False
         self._ground = GroundLink(plan)
         self._relaying = plan.vehicles > 1 and not (plan.simulated and plan.radio.instant)
         self._excused: set[int] = set()  # from coming home
@@ -139,6 +139,9 @@ class Mission:
         self._now_s, self.log.time_s, team.truth_enu_m = now_s, now_s - self._epoch_s, truth_enu_m
         if self.log.origin:
             self.log.recorder.track(self.log.time_s, team.scored_enu_m(now_s))
+            if (broken := self.log.recorder.broken) and not self._recording_lost:
+                self._recording_lost = True
+                self.fault("recording_lost", broken, "the flight goes on")
         first = math.isinf(self._ticked_s)
         if self.ended or not (first or tick_number(now_s) > tick_number(self._ticked_s)):
             return

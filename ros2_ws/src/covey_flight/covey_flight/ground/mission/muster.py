@@ -46,9 +46,9 @@ def muster(
         log.note(
             "notice", f"the slowest MAVLink link takes {delay_s:.1f} s there and back: margins are wider"
         )
-    refusal, notice = forecast(plan, pads_enu_m, starts_enu_m, battery, delay_s)
-    if notice:
-        log.note("notice", notice)
+    refusal, warning = forecast(plan, pads_enu_m, starts_enu_m, battery, delay_s)
+    if warning:
+        log.note("notice", warning)
     if refusal:
         return refusal
     how_to_start = (

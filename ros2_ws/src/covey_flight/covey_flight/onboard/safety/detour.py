@@ -15,6 +15,7 @@ WAIT_S = 2.0
 DEEPEST_MOVES = 15  # a keep-out that is more moves deep than this is not crossed for a single move
 SLOWEST_M_S = 0.5  # a detour that takes longer than at this speed is given up
 STUCK_S = 3.0
+LEFT_M = 3.0
 PEERS_WITHIN_M = 20.0
 
 
@@ -24,6 +25,7 @@ class Detour:
     def __init__(self, airspace: Airspace) -> None:
         self.airspace, self.routes = airspace, airspace.routes
         self.route: list[complex] = []
+        self.avoided = np.zeros(0, complex)  # the peers that the route goes round
         self.waypoint = complex(math.inf)
         self.overruled = False  # a later waypoint than the route's own is being ignored
         self.checked_s = self.until_s = self.move_m = -math.inf
@@ -71,6 +73,17 @@ class Detour:
                 if not self.route:
                     self.move_m, self.overruled = left_m, False
                 self._set_out(now_s, routes, start, reachable)
+                self.avoided = near
+                if self.route[-1:] != [reachable]:  # they wall it in: waiting is better than wandering
+                    self._start_over()
+
+    def review(self, peers: np.ndarray) -> None:
+        """A way round peers is given up once one of them has left."""
+        if not (np.abs(self.avoided[:, None] - peers) < LEFT_M).any(axis=1).all():
+            self._start_over()
+
+    def _start_over(self) -> None:
+        self.route, self.avoided, self.checked_s = [], self.avoided[:0], -math.inf
 
     def _round_keep_outs(self, now_s: float, position: complex, waypoint: complex) -> None:
         routes = self.airspace.routes
@@ -86,7 +99,7 @@ class Detour:
                 self.crossing = beyond, waypoint - position
 
     def _set_out(self, now_s: float, routes: Routes, start: complex, goal: complex) -> None:
-        self.routes, self.route = routes, routes.route(start, goal)
+        self.routes, self.route, self.avoided = routes, routes.route(start, goal), self.avoided[:0]
         self.until_s = now_s + 5 + sum(abs(b - a) for a, b in pairwise([start, *self.route])) / SLOWEST_M_S
 
     def _far_side(self, room: shapely.Polygon, position: complex, waypoint: complex) -> complex | None:

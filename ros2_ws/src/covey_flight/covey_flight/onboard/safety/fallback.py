@@ -11,7 +11,7 @@ import numpy as np
 
 from covey_flight.onboard.safety.airspace import Airspace
 from covey_flight.onboard.safety.layers import layer_heights_m, pitch_m
-from covey_flight.onboard.safety.roster import Posture, Roster
+from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.silence import Silences
 
 VERDICT_S = 4.0  # by then the ground has relayed a silent peer's beacon, or given it up
@@ -36,9 +36,9 @@ class PadColumn(NamedTuple):
 
 
 class Fallback:
-    def __init__(self, airspace: Airspace, roster: Roster) -> None:
-        self._fence, self._limits, self._roster = airspace.fence, airspace.limits, roster
-        vehicles = len(roster.pads)
+    def __init__(self, airspace: Airspace, table: PeerTable) -> None:
+        self._fence, self._limits, self._table = airspace.fence, airspace.limits, table
+        vehicles = len(table.pads)
         self.sides = Silences(self._limits, vehicles)
         self.in_contact = False  # with the ground, which relays beacons and gives vehicles up
         self.given_up = np.zeros(vehicles, bool)  # by the ground, while it still heard this vehicle
@@ -58,15 +58,15 @@ class Fallback:
         self._both_layered = np.zeros(vehicles, bool)
 
     def assign_layers(self, ceiling_m: float) -> None:
-        pads = self._roster.pads
+        pads = self._table.pads
         known = len(pads) > 1 and not np.isnan(pads).any()
         self.layers_m = layer_heights_m(pads, self._fence, ceiling_m, self._limits) if known else None
 
     def update(self, now_s: float, stop: complex, up_m: float) -> None:
-        roster, limits, layers_m = self._roster, self._limits, self.layers_m
-        roaming = (roster.postures <= Posture.LAYERED.value) & ~np.isnan(roster.spots)
-        silent = (now_s - roster.sent_s > limits.silence_s) & roaming
-        deaf_to_me = roster.deaf_to_me & roaming & ~silent
+        table, limits, layers_m = self._table, self._limits, self.layers_m
+        roaming = (table.postures <= Posture.LAYERED.value) & ~np.isnan(table.spots)
+        silent = (now_s - table.sent_s > limits.silence_s) & roaming
+        deaf_to_me = table.deaf_to_me & roaming & ~silent
         self._note_breaks(now_s, silent, deaf_to_me, stop, up_m)
         # A peer that left the radio's range will be heard again before it is near. That is all that can be
         # said without layers. With them, it is relied on only while the ground would say otherwise.
@@ -85,28 +85,28 @@ class Fallback:
             # Several at once is the radio's doing. One alone may have died there.
             together = (np.abs(self._since_s[:, None] - self._since_s[silent]) < limits.silence_s).sum(1) > 1
             self.left = silent & ~self.given_up & (self._far | together)
-            self.gone = self.left & (trusted | (sunk_m(roster.heights_m, waited_s) <= 0))
+            self.gone = self.left & (trusted | (sunk_m(table.heights_m, waited_s) <= 0))
             self._guard_pads(layers_m, lost, waited_s)
-        stops = roster.spots + limits.braking_s * roster.velocities
+        stops = table.spots + limits.braking_s * table.velocities
         self.sides.update(silent & sided, deaf_to_me & sided, stop, stops)
 
     def _note_breaks(
         self, now_s: float, silent: np.ndarray, deaf_to_me: np.ndarray, stop: complex, up_m: float
     ) -> None:
-        roster = self._roster
-        new = silent & (~self._silent | (roster.sent_s > self._since_s)) | deaf_to_me & ~self._deaf_to_me
+        table = self._table
+        new = silent & (~self._silent | (table.sent_s > self._since_s)) | deaf_to_me & ~self._deaf_to_me
         self._silent, self._deaf_to_me = silent, deaf_to_me
         if new.any():
-            self._since_s[new] = np.where(silent, roster.sent_s, now_s)[new]
-            self._lower_m[new] = np.minimum(roster.heights_m[new], up_m)
-            apart_m = np.hypot(np.abs(roster.spots[new] - stop), roster.heights_m[new] - up_m)
+            self._since_s[new] = np.where(silent, table.sent_s, now_s)[new]
+            self._lower_m[new] = np.minimum(table.heights_m[new], up_m)
+            apart_m = np.hypot(np.abs(table.spots[new] - stop), table.heights_m[new] - up_m)
             self._far[new] = apart_m >= self._limits.far_m
-            self._both_layered[new] = self.layered & (roster.postures[new] == Posture.LAYERED.value)
+            self._both_layered[new] = self.layered & (table.postures[new] == Posture.LAYERED.value)
 
     def _take_layer(self, layers_m: np.ndarray, peers: np.ndarray, waited_s: np.ndarray, up_m: float) -> None:
         patient = self.in_contact and self.layer_m is None
         needed = (peers & (waited_s > VERDICT_S * patient)).any()
-        self.layer_m = layers_m.item(self._roster.me) if needed else None
+        self.layer_m = layers_m.item(self._table.me) if needed else None
         self.layered = self.layer_m is not None and (self.layered or abs(up_m - self.layer_m) < IN_LAYER_M)
 
     def _climbing_s(self, layers_m: np.ndarray) -> np.ndarray:
@@ -118,12 +118,12 @@ class Fallback:
 
     def _guard_pads(self, layers_m: np.ndarray, lost: np.ndarray, waited_s: np.ndarray) -> None:
         """A lost peer comes down on its pad, and then stands there."""
-        roster = self._roster
-        due_s = HOMECOMING_S + np.abs(roster.spots - roster.pads) / SLOWEST_CRUISE_M_S
+        table = self._table
+        due_s = HOMECOMING_S + np.abs(table.spots - table.pads) / SLOWEST_CRUISE_M_S
         due_s += layers_m * (1 / SLOWEST_CLIMB_M_S + 1 / SLOWEST_SINK_M_S)
         tops_m = np.where(waited_s < due_s, layers_m, 0.0)
         self.awaiting = bool(tops_m[lost].any())
         self.columns = [
-            PadColumn(peer, roster.pads.item(peer), tops_m.item(peer))
+            PadColumn(peer, table.pads.item(peer), tops_m.item(peer))
             for peer in np.flatnonzero(lost).tolist()
         ]

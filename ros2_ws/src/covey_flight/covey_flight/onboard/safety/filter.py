@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M, Airspace, Walls
 from covey_flight.onboard.safety.detour import Detour
 from covey_flight.onboard.safety.fallback import Fallback
-from covey_flight.onboard.safety.roster import Posture, Roster
+from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, capped, sidestep, solve
 from covey_flight.onboard.safety.traffic import Clearance, Own, Traffic
 
@@ -38,9 +38,9 @@ class SafetyFilter:
 
     def __init__(self, airspace: Airspace, me: int, pads: ArrayLike) -> None:
         self.airspace, self.limits = airspace, airspace.limits
-        self.roster = Roster(me, pads)
-        self.fallback = Fallback(airspace, self.roster)
-        self.traffic = Traffic(self.limits, self.roster, self.fallback)
+        self.table = PeerTable(me, pads)
+        self.fallback = Fallback(airspace, self.table)
+        self.traffic = Traffic(self.limits, self.table, self.fallback)
         self.walls, self.detour = Walls(airspace), Detour(airspace)
         self.now_s = -math.inf
         self.ceiling_m = airspace.fence.max_height_m
@@ -58,24 +58,24 @@ class SafetyFilter:
     @property
     def unheard(self) -> list[int]:
         """The peers whose place is unknown. Nothing keeps this vehicle away from them."""
-        return self.roster.unheard
+        return self.table.unheard
 
     def set_pads(self, pads_enu_m: np.ndarray) -> None:
         """[vehicles, 3]. The ceiling counts from the lowest."""
-        self.roster.pads[:] = pads_enu_m[:, 0] + 1j * pads_enu_m[:, 1]
+        self.table.pads[:] = pads_enu_m[:, 0] + 1j * pads_enu_m[:, 1]
         self.ceiling_m = self.airspace.fence.max_height_m + float(np.fmin.reduce(pads_enu_m[:, 2], initial=0))
         self.fallback.assign_layers(self.ceiling_m)
 
     def hear(self, now_s: float, peers: ArrayLike, beacons: ArrayLike, age_s: ArrayLike = 0.0) -> None:
         """Take in beacons that were sent `age_s` ago. Old, repeated and non-finite ones are ignored."""
         self.now_s = now_s
-        self.roster.hear(now_s, peers, beacons, age_s)
+        self.table.hear(now_s, peers, beacons, age_s)
 
     def hear_adrift(self, peer: int, sent_s: float) -> None:
         """This peer says that it has no position, and that its autopilot is bringing it down."""
-        if sent_s > self.roster.sent_s[peer]:
+        if sent_s > self.table.sent_s[peer]:
             self.traffic.adrift_s.setdefault(peer, sent_s)
-            self.roster.postures[peer] = Posture.SETTLED
+            self.table.postures[peer] = Posture.SETTLED
 
     def beacon(
         self,
@@ -88,7 +88,7 @@ class SafetyFilter:
         """What peers need to hear. `steered` says that the vehicle is flying this filter's setpoints."""
         velocity = _floats(velocity_enu_m_s)
         east, north = (_floats(setpoint_enu_m_s) if steered else velocity)[:2]
-        words = self.roster.words(self.fallback.deaf_to if steered else [])
+        words = self.table.words(self.fallback.deaf_to if steered else [])
         posture = Posture.LAYERED if posture is Posture.FREE and self.fallback.layered else posture
         return (
             *_floats(position_enu_m),
@@ -131,6 +131,8 @@ class SafetyFilter:
         margin_m = self.margin_m + self.jump_margin_m
         own = Own(position, stop, up_m, speed_m_s, margin_m, self.overfly and not landing, landing)
         traffic = self.traffic.clearance(now_s, own)
+        if detouring and len(self.detour.avoided):
+            self.detour.review(self.traffic.obstacles())
         layer_m = None if landing else self.fallback.layer_m
         if layer_m is not None:
             wanted_up = LAYER_GAIN_PER_S * (layer_m - up_m)

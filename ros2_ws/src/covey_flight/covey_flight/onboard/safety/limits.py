@@ -36,6 +36,11 @@ class Limits(Model):
         """Between the estimates of two vehicles, one above the other. Heights err 1.5 times as much."""
         return LEAST_ABOVE_M + 3 * self.position_error_m
 
+    @property
+    def overlap_m(self) -> float:
+        """Two that are this far inside their separation must keep their heights apart."""
+        return 0.5 + 0.4 * self.position_error_m
+
     def accuracy_margin_m(self, accuracy_m: float) -> float:
         """What a vehicle with this RMS error adds to its distances."""
         return max(3 * accuracy_m - self.position_error_m, 0.0)

@@ -12,15 +12,15 @@ import numpy as np
 
 from covey_flight.onboard.safety.fallback import Fallback, sunk_m
 from covey_flight.onboard.safety.limits import Limits
-from covey_flight.onboard.safety.roster import Posture, Roster
+from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, nearest_on_segment
 
 CLOSING_S = 0.4  # a vehicle uses up its half of a gap no faster than this
 LATE_S = 0.25  # an older beacon no longer shows which way the peer lies
 ADRIFT_M = 1.0  # more room for a peer that cannot be heard: an autopilot wanders as it takes over
 OVERRUN_M = 0.5  # how much of the separation a frozen vehicle may coast into
-OVERLAP_M = 0.7  # two that are this much inside their separation keep their heights apart
-LEVEL_M = 1.5  # unless they are at one height already
+LEVEL_M = 1.5  # two that differ less in height are at one height
+ON_PAD_M = 1.5
 PAD_SLACK_M = 0.2
 DRIFT_S, DRIFT_SINK_M_S = 4.0, 0.7  # of one that has no position
 
@@ -44,40 +44,43 @@ class Clearance(NamedTuple):
 
 
 class Traffic:
-    def __init__(self, limits: Limits, roster: Roster, fallback: Fallback) -> None:
-        self.limits, self.roster, self.fallback, self.me = limits, roster, fallback, roster.me
+    def __init__(self, limits: Limits, table: PeerTable, fallback: Fallback) -> None:
+        self.limits, self.table, self.fallback, self.me = limits, table, fallback, table.me
         self.past: deque[tuple[float, complex, complex]] = deque(maxlen=32)  # own time, position and stop
         self.adrift_s: dict[int, float] = {}  # since when each peer has had no position
         self.dodging = False  # one of them, by climbing
+        self._clear_below_m = -math.inf
         self.passed: list[int] = []  # those that the last bounds left out, for their height
 
     def obstacles(self) -> np.ndarray:
         """Where something is that this vehicle must go round."""
-        spots = np.where(self.fallback.gone, np.nan, self.roster.spots)
+        spots = np.where(self.fallback.gone, np.nan, self.table.spots)
         spots[self.passed] = np.nan
+        spots[self.table.heights_m < self._clear_below_m] = np.nan
         pads = [column.spot for column in self.fallback.columns if column.top_m]
         return np.concatenate([spots, pads])
 
     def standing(self, now_s: float, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
         """The peers that will not move out of the way, and how far each must be kept."""
-        roster = self.roster
-        silent = now_s - roster.sent_s > self.limits.silence_s
-        off_pad = np.abs(roster.spots - roster.pads) > LEVEL_M
-        stays = (roster.postures >= Posture.SETTLED.value) | (off_pad & ~self.fallback.left) & (
-            silent | (roster.postures == Posture.DESCENDING.value)
+        table = self.table
+        silent = now_s - table.sent_s > self.limits.silence_s
+        off_pad = np.abs(table.spots - table.pads) > ON_PAD_M
+        stays = (table.postures >= Posture.SETTLED.value) | (off_pad & ~self.fallback.left) & (
+            silent | (table.postures == Posture.DESCENDING.value)
         )
-        keep_m = self.limits.separation_m + margin_m + roster.margins_m + ADRIFT_M * (silent & off_pad)
-        return roster.spots[stays], keep_m[stays]
+        keep_m = self.limits.separation_m + margin_m + table.margins_m + ADRIFT_M * (silent & off_pad)
+        return table.spots[stays], keep_m[stays]
 
     def clearance(self, now_s: float, own: Own) -> Clearance:
         """All that could bind this vehicle."""
-        limits, roster, fallback = self.limits, self.roster, self.fallback
+        limits, table, fallback = self.limits, self.table, self.fallback
         if not self.past:  # a pad is as good as a beacon
-            roster.sent_s[np.isneginf(roster.sent_s) & ~np.isnan(roster.spots)] = now_s
+            table.sent_s[np.isneginf(table.sent_s) & ~np.isnan(table.spots)] = now_s
         self.past.append((now_s, own.position, own.stop))
-        oldest_s = now_s - float(roster.sent_s.min())
+        self._clear_below_m = own.up_m - limits.vertical_m + PAD_SLACK_M if own.overfly else -math.inf
+        oldest_s = now_s - float(table.sent_s.min())
         bounds, floor_m, ceiling_m, self.passed = [], self._above_drifters_m(now_s, own), math.inf, []
-        if oldest_s > limits.silence_s or fallback.active or np.count_nonzero(roster.deaf_words):
+        if oldest_s > limits.silence_s or fallback.active or np.count_nonzero(table.deaf_words):
             fallback.update(now_s, own.stop, own.up_m)
             bounds = fallback.sides.bounds(own.stop, own.speed_m_s) + self._pad_bounds(own)
         oldest_s = min(max(oldest_s, 0.0), limits.coast_s)
@@ -87,19 +90,19 @@ class Traffic:
             + own.speed_m_s * max(2 * (CLOSING_S + oldest_s), limits.coast_s + CLOSING_S)
             + limits.max_speed_m_s * (limits.braking_s + oldest_s)
         )
-        near = np.abs(roster.spots - own.stop) - roster.margins_m < reach_m
+        near = np.abs(table.spots - own.stop) - table.margins_m < reach_m
         for peer in (near & ~fallback.gone).nonzero()[0].tolist():
-            age_s, posture = now_s - roster.sent_s.item(peer), roster.postures.item(peer)
-            keep_m = limits.separation_m + own.margin_m + roster.margins_m.item(peer)
-            heard, its_up_m = age_s <= limits.silence_s, roster.heights_m.item(peer)
+            age_s, posture = now_s - table.sent_s.item(peer), table.postures.item(peer)
+            keep_m = limits.separation_m + own.margin_m + table.margins_m.item(peer)
+            heard, its_up_m = age_s <= limits.silence_s, table.heights_m.item(peer)
             top_m = its_up_m if heard or posture == Posture.PILOTED else float(sunk_m(its_up_m, age_s))
-            spot = roster.spots.item(peer)
-            if min(abs(spot - own.position), abs(spot - own.stop)) < keep_m - OVERLAP_M:
+            spot = table.spots.item(peer)
+            if min(abs(spot - own.position), abs(spot - own.stop)) < keep_m - limits.overlap_m:
                 if own.up_m > top_m + LEVEL_M:
                     floor_m = max(floor_m, top_m + limits.vertical_m)
                 elif heard and own.up_m < top_m - LEVEL_M:
                     ceiling_m = min(ceiling_m, top_m - limits.vertical_m)
-            over = own.overfly and own.up_m - top_m > limits.vertical_m - PAD_SLACK_M
+            over = top_m < self._clear_below_m
             stays_up = heard and posture <= Posture.LAYERED
             under = (own.overfly or own.descending) and stays_up and top_m - own.up_m > limits.vertical_m
             if over or under:
@@ -111,12 +114,12 @@ class Traffic:
         return Clearance([bound for bound in bounds if bound.speed_m_s < own.speed_m_s], floor_m, ceiling_m)
 
     def _pad_bounds(self, own: Own) -> list[Bound]:
-        roster, bounds = self.roster, []
+        table, bounds = self.table, []
         for peer, spot, top_m in self.fallback.columns:
-            if own.overfly and own.up_m - top_m > self.limits.vertical_m - PAD_SLACK_M:
+            if top_m < self._clear_below_m:
                 continue
-            keep_m = self.limits.separation_m + own.margin_m + roster.margins_m.item(peer)
-            keep_m = min(keep_m, abs(spot - roster.pads.item(self.me)) - PAD_SLACK_M)
+            keep_m = self.limits.separation_m + own.margin_m + table.margins_m.item(peer)
+            keep_m = min(keep_m, abs(spot - table.pads.item(self.me)) - PAD_SLACK_M)
             towards = self._towards(peer, spot - own.position, spot - own.stop)
             gap_m = ((spot - own.stop) / towards).real - keep_m
             speed_m_s = gap_m / (self.limits.coast_s if gap_m > 0 else RETREAT_S)
@@ -127,20 +130,20 @@ class Traffic:
         """Nobody knows which way a peer with no position goes, but it is known to sink."""
         limits, floor_m = self.limits, -math.inf
         for peer, since_s in self.adrift_s.items():
-            up_m, adrift_s = self.roster.heights_m.item(peer), now_s - since_s
+            up_m, adrift_s = self.table.heights_m.item(peer), now_s - since_s
             reach_m = (limits.wind_m_s + 2 * limits.max_speed_m_s) * max(adrift_s, DRIFT_S)
             top_m = up_m - DRIFT_SINK_M_S * max(adrift_s - 1, 0)
             if (
                 top_m > 0
                 and own.up_m > top_m - LEVEL_M
-                and abs(self.roster.spots.item(peer) - own.stop) < reach_m
+                and abs(self.table.spots.item(peer) - own.stop) < reach_m
             ):
                 floor_m = max(floor_m, top_m + limits.vertical_m)
         self.dodging = floor_m > -math.inf
         return floor_m
 
     def _on_pad(self, peer: int) -> bool:
-        return abs(self.roster.spots.item(peer) - self.roster.pads.item(peer)) <= LEVEL_M
+        return abs(self.table.spots.item(peer) - self.table.pads.item(peer)) <= ON_PAD_M
 
     def _towards(self, peer: int, offset: complex, stops_offset: complex) -> complex:
         """Across the gap. As both brake, the offset between them runs straight to that of their stops."""
@@ -152,10 +155,10 @@ class Traffic:
 
         Two vehicles that each flew round where the other used to be would meet.
         """
-        limits, sent_s = self.limits, self.roster.sent_s.item(peer)
+        limits, sent_s = self.limits, self.table.sent_s.item(peer)
         _, position_then, stop_then = min(self.past, key=lambda state: abs(state[0] - sent_s))
-        spot = self.roster.spots.item(peer)
-        its_stop = spot + limits.braking_s * self.roster.velocities.item(peer)
+        spot = self.table.spots.item(peer)
+        its_stop = spot + limits.braking_s * self.table.velocities.item(peer)
         towards = self._towards(peer, spot - position_then, its_stop - stop_then)
         half_m = max(((its_stop - stop_then) / towards).real - keep_m, 0.0) / 2
         left_m = half_m - ((stop - stop_then) / towards).real
@@ -169,7 +172,7 @@ class Traffic:
 
     def _bound(self, peer: int, age_s: float, position: complex, stop: complex, keep_m: float) -> Bound:
         limits = self.limits
-        east, north, _, v_east, v_north, _, set_east, set_north, steered, *_ = self.roster.beacons[
+        east, north, _, v_east, v_north, _, set_east, set_north, steered, *_ = self.table.beacons[
             peer
         ].tolist()
         spot, velocity = complex(east, north), complex(v_east, v_north)
@@ -187,7 +190,7 @@ class Traffic:
         if abs(now) < keep_m:  # velocities that say it is being mended may be wrong
             gap_m = min(gap_m, abs(now) - keep_m)
         if not heard:
-            on_pad = self.roster.postures.item(peer) >= Posture.DESCENDING and self._on_pad(peer)
+            on_pad = self.table.postures.item(peer) >= Posture.DESCENDING and self._on_pad(peer)
             gap_m -= ADRIFT_M * (not on_pad)
             seconds = limits.coast_s if gap_m > 0 else RETREAT_S
             return Bound(towards, gap_m / seconds, "separation", peer)

@@ -25,7 +25,7 @@ def beacon_size(vehicles: int) -> int:
     return STATE_SIZE + math.ceil(vehicles / BITS_PER_WORD) + 2
 
 
-class Roster:
+class PeerTable:
     """Its arrays have a row a vehicle, and change in place. This vehicle's own place is NaN: never near."""
 
     def __init__(self, me: int, pads: ArrayLike) -> None:
