@@ -6,8 +6,9 @@
 
 It exits 1 if a flight's verdict shows two vehicles too close, a steered one over the fence or hard on the
 ground, or a healthy one not home; or if the verdict misses something that the simulator's state shows.
-Nothing can steer a vehicle that has lost its position estimate, so its breaches are counted apart. So is a
-vehicle that lands elsewhere because a disabled one is in the way of its pad.
+Three cases are beyond the filter, and are counted apart: any breach by a vehicle that has lost its position
+estimate; a vehicle whose pad a disabled one has taken; and one that hears neither the ground nor a peer
+nearby, under a ceiling that leaves no room for a layer each.
 """
 
 import argparse
@@ -17,7 +18,6 @@ import signal
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -32,16 +32,25 @@ from benchmarks.safety_audit import Audit
 from benchmarks.safety_draws import MOST_VEHICLES, Field, draw_faults, draw_radio, draw_settings
 from covey.errors import InputError
 from covey_flight.onboard.battery import RESERVE
-from covey_flight.onboard.safety.traffic import ADRIFT_M
+from covey_flight.onboard.safety.traffic import ADRIFT_M, ON_PAD_M
 from covey_sim.autopilot.status import DEAD_RECKONING_S
 from covey_sim.faults import FREEZE_S, StagedFault
 from covey_sim.rehearsal import Rehearsal
 from covey_sim.swarm import Options, describe
 
 PX4_VEHICLES = 4
-DISABLING = ("kill", "freeze", "link", "position", "gnss", "pilot", "jump")  # such a vehicle is not healthy
+DISABLING = (
+    "kill",
+    "freeze",
+    "link",
+    "position",
+    "gnss",
+    "pilot",
+    "jump",
+    "battery",
+)  # such a vehicle is not healthy
 ADRIFT_AFTER_S = {"position": 0.0, "gnss": DEAD_RECKONING_S}
-LOW_CEILING_M = 25.0  # it leaves no room for layers
+LOW_CEILING_M = 25.0  # it leaves room for two layers at most
 WIDER_M, LONGER_MINUTES = 0.3, 0.5
 
 
@@ -49,9 +58,7 @@ class Outcome(NamedTuple):
     conditions: str
     breaches: list[str]  # by kind: the ones that must not happen
     adrift: list[str]  # those of a vehicle with no position estimate
-    displaced: (
-        int  # healthy vehicles that landed elsewhere because a disabled one had come down by their pads
-    )
+    excused: list[str]  # for each healthy vehicle that could not come home, why not
     missed: list[str]  # what the audit saw, and the verdict did not
     vehicles: int
     flew: bool
@@ -72,24 +79,19 @@ def _healthy(vehicles: int, faults: list[StagedFault]) -> list[int]:
 
 
 def _outcome(
-    summary: dict[str, Any],
-    faults: list[StagedFault],
-    conditions: str,
-    taken: Collection[int] = (),
-    **more: Any,
+    summary: dict[str, Any], faults: list[StagedFault], conditions: str, excuses: dict[int, str], **more: Any
 ) -> Outcome:
-    """From the flight's own verdict. `taken` are the vehicles whose pads a disabled one has ended up by."""
+    """From the flight's own verdict."""
     adrift_s = {f.vehicle: f.time_s + ADRIFT_AFTER_S[f.kind] for f in faults if f.kind in ADRIFT_AFTER_S}
-    healthy, breaches, adrift, displaced = _healthy(summary["vehicles"], faults), [], [], 0
+    healthy, breaches, adrift, excused = _healthy(summary["vehicles"], faults), [], [], []
     for breach in summary["breaches"]:
-        involved = (breach["vehicle"], breach["other"])
-        if any(breach["time_s"] >= adrift_s.get(vehicle, math.inf) for vehicle in involved):
-            adrift.append(breach["kind"])
-        elif breach["kind"] != "not_home":
-            breaches.append(breach["kind"])
-        elif breach["vehicle"] in healthy:
-            displaced += breach["vehicle"] in taken
-            breaches += ["not_home"] * (breach["vehicle"] not in taken)
+        vehicle, kind = breach["vehicle"], breach["kind"]
+        if any(breach["time_s"] >= adrift_s.get(each, math.inf) for each in (vehicle, breach["other"])):
+            adrift.append(kind)
+        elif kind == "not_home" and vehicle in healthy and vehicle in excuses:
+            excused.append(excuses[vehicle])
+        elif kind != "not_home" or vehicle in healthy:
+            breaches.append(kind)
     apart_m, inside_m = (
         math.nan if adrift_s or summary[name] is None else summary[name]
         for name in ("min_separation_m", "min_fence_clearance_m")
@@ -99,7 +101,7 @@ def _outcome(
         breaches.append("battery")
     team = {"vehicles": summary["vehicles"], "flew": bool(summary["took_off"])}
     return Outcome(
-        conditions, breaches, adrift, displaced, apart_m=apart_m, inside_m=inside_m, **team, **figures
+        conditions, breaches, adrift, excused, apart_m=apart_m, inside_m=inside_m, **team, **figures
     )
 
 
@@ -140,23 +142,38 @@ def draw_rehearsal(seed: int, folder: Path) -> tuple[Rehearsal, list[StagedFault
     return Rehearsal(swarm, folder / "flight", options, faults), faults, ", ".join(words), refusals
 
 
+def _excuses(rehearsal: Rehearsal, healthy: list[int], walled: set[int]) -> dict[int, str]:
+    plan, excuses = rehearsal.plan, {}
+    pads, ends = np.array(plan.pads_enu_m) @ (1, 1j), rehearsal.fleet.physics.position_enu_m[:, :2] @ (1, 1j)
+    strays = np.delete(np.where(np.abs(ends - pads) > ON_PAD_M, ends, np.inf), healthy)
+    keep_m = plan.limits.separation_m + 2 * plan.expected_margin_m + ADRIFT_M
+    for vehicle in healthy:
+        if (np.abs(strays - pads[vehicle]) < keep_m).any():
+            excuses[vehicle] = "pad taken"
+        elif vehicle in walled:
+            excuses[vehicle] = "too few layers"
+    return excuses
+
+
 def rehearse_one(seed: int, folder: Path) -> Outcome:
     rehearsal, faults, conditions, refusals = draw_rehearsal(seed, folder)
     audit, healthy = Audit(), _healthy(rehearsal.plan.vehicles, faults)
-    summary = rehearsal.run(audit)
-    seen = audit.broken_rules(healthy)
+    walled: set[int] = set()
+
+    def watch(rehearsal: Rehearsal) -> None:
+        audit(rehearsal)
+        for vehicle in rehearsal.vehicles:
+            if (fallback := vehicle.helm.guard.fallback).walled and not fallback.in_contact:
+                walled.add(vehicle.me)
+
+    summary = rehearsal.run(watch)
+    seen, excuses = audit.broken_rules(healthy), _excuses(rehearsal, healthy, walled)
     missed = sorted(seen if summary["completed"] else seen - summary["breach_counts"].keys())
-    drained = {fault.vehicle for fault in faults if fault.kind == "battery"}
-    battery = min((rehearsal.fleet.batteries[each] for each in set(healthy) - drained), default=math.nan)
-    disabled = np.delete(rehearsal.fleet.physics.position_enu_m[:, :2], healthy, axis=0)
-    nearest_m = np.linalg.norm(np.array(rehearsal.plan.pads_enu_m)[:, None] - disabled, axis=-1).min(
-        1, initial=np.inf
+    battery = min(
+        (rehearsal.fleet.batteries[each] for each in healthy if each not in excuses), default=math.nan
     )
-    taken = np.flatnonzero(
-        nearest_m < rehearsal.plan.limits.separation_m + 2 * rehearsal.plan.expected_margin_m + ADRIFT_M
-    ).tolist()
     return _outcome(
-        summary, faults, conditions, taken, missed=missed, battery=float(battery), refusals=refusals
+        summary, faults, conditions, excuses, missed=missed, battery=float(battery), refusals=refusals
     )
 
 
@@ -191,7 +208,7 @@ def fly_one_on_px4(seed: int, folder: Path, physics: str = "embedded") -> Outcom
             over.set()
     if not signalled.result():
         raise RuntimeError(f"the flight of seed {seed} ended before its fault, {fault}")
-    return _outcome(summary, [fault], f"{fault}, radio {radio.model_dump_json(exclude_defaults=True)}")
+    return _outcome(summary, [fault], f"{fault}, radio {radio.model_dump_json(exclude_defaults=True)}", {})
 
 
 def _fly(given: argparse.Namespace, seed: int) -> Outcome:
@@ -209,6 +226,7 @@ def _totals(outcomes: list[Outcome]) -> str:
     def least(field: str) -> float:
         return float(np.fmin.reduce([getattr(outcome, field) for outcome in outcomes]))
 
+    excused = Counter(excuse for outcome in outcomes for excuse in outcome.excused)
     return (
         f"{sum(outcome.safe for outcome in outcomes)} of {len(outcomes)} safe;"
         f" {sum(outcome.flew for outcome in outcomes)} took off,"
@@ -216,7 +234,7 @@ def _totals(outcomes: list[Outcome]) -> str:
         f" {sum(bool(outcome.refusals) for outcome in outcomes)} were refused at first.\n"
         f"Flights with a breach: {flights('breaches')}. Missed by the verdict: {flights('missed')}.\n"
         f"Flights with a breach by a vehicle adrift: {flights('adrift')}.\n"
-        f"Vehicles kept off their pads by a disabled one: {sum(each.displaced for each in outcomes)}.\n"
+        f"Healthy vehicles that could not come home: {dict(excused)}.\n"
         f"With none adrift: least separation {least('apart_m'):.2f} m,"
         f" least distance inside the fence {least('inside_m'):.2f} m. Least battery {least('battery'):.1%}."
     )
@@ -238,7 +256,7 @@ def main() -> int:
             found = [*outcome.breaches, *(f"missed {kind}" for kind in outcome.missed)]
             words = ["safe" if outcome.safe else f"UNSAFE ({', '.join(dict.fromkeys(found))})"]
             words += [f"adrift ({', '.join(dict.fromkeys(outcome.adrift))})"] * bool(outcome.adrift)
-            words += [f"{outcome.displaced} displaced"] * bool(outcome.displaced)
+            words += outcome.excused
             figures = f"apart {outcome.apart_m:.2f} m, inside {outcome.inside_m:.2f} m"
             print(f"{seed:4} {', '.join(words)}; {figures}; {outcome.conditions}", flush=True)
     print(_totals(outcomes))

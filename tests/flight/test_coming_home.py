@@ -49,7 +49,7 @@ def test_with_no_room_for_layers_a_vehicle_that_is_deaf_beside_a_peer_lands_wher
     cut = Radio(partitions=[Partition(vehicles=[0], from_step=1)], ground=Reach(range_m=500))
     rehearsal = stage("coverage", "mission@30", site=site, vehicles=2, radio=cut)
     flown = rehearsal.run()
-    assert "no room for a height layer" in notices(rehearsal) and "not_home" in flown["failure"]
+    assert "room for 0 height layers" in notices(rehearsal) and "not_home" in flown["failure"]
     assert flown["breach_counts"].keys() == {"not_home"} and flown["landed"] == 2
 
 

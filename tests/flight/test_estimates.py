@@ -70,6 +70,11 @@ def test_a_position_jump_is_an_event_and_widens_the_margins(stage, own_policy):
     assert flown["landings"][0]["from_pad_m"] < 1
 
 
+def test_a_jump_on_the_pad_keeps_the_swarm_on_the_ground(stage):
+    flown = stage("coverage", "jump:1@2.8", vehicles=2).run()
+    assert "jumped by 8 m on its pad" in flown["failure"] and not flown["took_off"]
+
+
 def test_two_vehicles_at_their_own_origins_are_not_at_one_place(stage):
     rehearsal = stage(vehicles=2, position_error=0)
     for _ in range(20):
@@ -101,7 +106,7 @@ def test_no_reset_on_any_axis_moves_the_vehicles_place(step_ned_m, global_too, a
                 )
             ]
         link.receive(tick / 10, b"".join(message.pack(autopilot) for message in messages))
-        estimate.update(parked=tick == 0)
+        estimate.update(settling=tick == 0)
         assert estimate.position_m == pytest.approx((true[1], true[0], -true[2]), abs=0.6)
     size_m = np.linalg.norm(step_ned_m)
     assert np.linalg.norm(estimate.jump_enu_m) == pytest.approx(size_m * global_too, abs=0.55)

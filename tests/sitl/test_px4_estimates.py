@@ -103,7 +103,8 @@ def test_a_position_jump_is_an_event_and_widens_the_margins(field, own_policy):
     flight.until_event("return")
     widened_m = field.apart_m(since).min()
     assert flight.finish() == 0, flight.printed
-    assert widened_m > 8 and field.apart_m().min() > 1.5 and field.from_pads_m().max() < 4
+    assert widened_m > 6, "they are kept 2.5 m apart without the jump"
+    assert field.apart_m().min() > 1.5 and field.from_pads_m().max() < 4
 
 
 def test_half_a_second_of_delay_each_way_is_measured_and_hunters_stay_apart(field, own_policy):

@@ -1,14 +1,13 @@
 """What a crew should know of a flight before it takes off."""
 
-import numpy as np
-
 from covey.policy.spec import Spec
+from covey.reports.terminal import counted
 from covey.tasks.base import Scene
-from covey_flight.onboard.safety.layers import layer_heights_m
+from covey_flight.onboard.safety.layers import layer_count
 from covey_flight.plan import FlightPlan
 
 
-def notices(plan: FlightPlan, trained: Spec, scene: Scene, pads_enu_m: np.ndarray) -> tuple[str, ...]:
+def notices(plan: FlightPlan, trained: Spec, scene: Scene) -> tuple[str, ...]:
     assert trained.flight
     fence, limits, found = plan.layout.fence, plan.limits, []
     own, here = trained.flight.metres_per_unit, plan.scale.metres_per_unit
@@ -24,9 +23,9 @@ def notices(plan: FlightPlan, trained: Spec, scene: Scene, pads_enu_m: np.ndarra
             f"up to {plan.drift_m:.0f} m beyond the fence"
         )
     radio_may_fail = plan.vehicles > 1 and (not plan.simulated or plan.radio.ground is not None)
-    if radio_may_fail and layer_heights_m(pads_enu_m @ (1, 1j), fence, fence.max_height_m, limits) is None:
+    if radio_may_fail and (count := layer_count(fence.max_height_m, limits)) < plan.vehicles:
         found.append(
-            f"a ceiling of {fence.max_height_m:g} m leaves no room for a height layer for each vehicle: one "
-            "that hears neither the ground nor a peer nearby lands where it is"
+            f"a ceiling of {fence.max_height_m:g} m leaves room for {counted(count, 'height layer')}, not "
+            f"{plan.vehicles}: a vehicle that hears neither the ground nor a peer nearby may land where it is"
         )
     return tuple(found)

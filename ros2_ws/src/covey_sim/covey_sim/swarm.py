@@ -179,7 +179,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
     )
     starts = starts_enu_m(task, plan.episode_keys[0], plan)
     pads = plan.spread(starts, None if live.connect else layout.pads)
-    found: dict[str, Any] = {"notices": notices(plan, policy.spec, task.scene(0), pads)}
+    found: dict[str, Any] = {"notices": notices(plan, policy.spec, task.scene(0))}
     if plan.simulated:
         _check_pads(plan, pads, starts)
         found["pads_enu_m"] = tuple(map(tuple, pads.tolist()))

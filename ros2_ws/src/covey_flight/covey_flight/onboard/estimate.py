@@ -40,26 +40,26 @@ class Estimate:
         self._count: int | None = None
         self._fix: Any = None
 
-    def update(self, parked: bool) -> None:
-        """Take in the tick's telemetry. A `parked` vehicle believes whatever its estimate says."""
+    def update(self, settling: bool) -> None:
+        """Take in the tick's telemetry. An estimate that is still `settling` is believed as it comes."""
         link = self._link
         if link.autopilot_time_s != self._stamp_s:
-            self._follow_local(parked)
+            self._follow_local(settling)
         assert self._local_m
         if "ODOMETRY" in link.latest:
-            self._follow_count(link.latest["ODOMETRY"].reset_counter, parked)
+            self._follow_count(link.latest["ODOMETRY"].reset_counter, settling)
         due = link.now_s - self._aligned_s >= ALIGN_EVERY_S and not link.age_s("GLOBAL_POSITION_INT")
         if due and self._fix is None:
             self._fix = link.latest["GLOBAL_POSITION_INT"]
         # A fix is compared only with a local position that has been through the same resets.
         if self._fix and (fix_s := self._fix.time_boot_ms / 1000) <= self._stamp_s:
-            if parked or fix_s >= self._reset_s:
-                self._align(fix_s, parked)
+            if settling or fix_s >= self._reset_s:
+                self._align(fix_s, settling)
             self._fix = None
         (east, north, up), (to_east, to_north, to_up) = self._local_m, self._offset_m.tolist()
         self.position_m = east + to_east, north + to_north, up + to_up
 
-    def _follow_local(self, parked: bool) -> None:
+    def _follow_local(self, settling: bool) -> None:
         link, before_m, before_m_s = self._link, self._local_m, self.velocity_enu_m_s
         elapsed_s, self._stamp_s = link.autopilot_time_s - self._stamp_s, link.autopilot_time_s
         self._local_m = swap_ned_enu(link.position_ned_m)
@@ -76,27 +76,27 @@ class Estimate:
         )
         size_m = math.hypot(east, north, up)
         if size_m > RESET_M + UNEXPLAINED_M_S2 * elapsed_s**2:
-            self._reset((east, north, up), parked)
+            self._reset((east, north, up), settling)
         else:
             self._steps.append((size_m, self._stamp_s, (east, north, up)))
 
-    def _follow_count(self, count: int, parked: bool) -> None:
+    def _follow_count(self, count: int, settling: bool) -> None:
         """The count shows resets that are too small to tell from motion."""
         before, self._count = self._count, count
         since_s = self._stamp_s - COUNTED_WITHIN_S
         if before not in (None, count) and self._reset_s < since_s:
             size_m, _, step_m = max((step for step in self._steps if step[1] > since_s), default=(0, 0, None))
             if step_m and size_m > SMALLEST_RESET_M:
-                self._reset(step_m, parked)
+                self._reset(step_m, settling)
 
-    def _reset(self, step_m: Vector, parked: bool) -> None:
+    def _reset(self, step_m: Vector, settling: bool) -> None:
         self._offset_m -= step_m
         self._reset_s = self._stamp_s
         self._steps.clear()
-        if not parked:
+        if not settling:
             self._note("reset", f"its estimate reset by {_in_words(step_m)}, and Covey followed it")
 
-    def _align(self, fix_s: float, parked: bool) -> None:
+    def _align(self, fix_s: float, settling: bool) -> None:
         assert self._local_m
         fix, self._aligned_s = self._fix, self._link.now_s
         self.lat_lon_deg = (fix.lat / 1e7, fix.lon / 1e7)
@@ -105,7 +105,7 @@ class Estimate:
         local_m = np.array(self._local_m) + np.array(self.velocity_enu_m_s) * (fix_s - self._stamp_s)
         offset_m = np.array([*self.origin.to_enu(*self.lat_lon_deg), fix.alt / 1000]) - local_m
         change_m = offset_m - self.jump_enu_m - self._offset_m
-        if parked or not np.linalg.norm(change_m) > JUMP_M:
+        if settling or not np.linalg.norm(change_m) > JUMP_M:
             self._offset_m = offset_m - self.jump_enu_m
         else:
             self.jump_enu_m += change_m

@@ -18,6 +18,7 @@ STILL = (0.0, 0.0, 0.0)
 UNKNOWN = (math.nan, math.nan, math.nan)
 FRESH_FOR_S = 0.35
 PAD_MOVED_M = 0.3  # the pad that peers are told of changes only by this much, so that they all agree on it
+CARRIED_M = 3.0
 JUMP_FADES_M_S = 0.5
 _REASON_BITS = {reason: 1 << bit for bit, reason in enumerate(REASONS)}
 
@@ -37,10 +38,13 @@ class Helm:
         self._ground_m = math.nan  # under its pad, above the sea
         self._height_m, self._local_down_m = math.nan, math.nan
         self._faded_m = 0.0
+        self.settling = True  # until its estimate is first good enough to fly by
         self.fresh = False  # whether the autopilot has just said where it is
         self.pad_m = UNKNOWN  # east, north and height above the sea
         self.position_enu_m, self.velocity_enu_m_s = UNKNOWN, STILL
         self.reasons = 0
+        self.blocker: int | None = None  # the peer that last held it back
+        self._resting_enu_m: Vector | None = None
 
     def locate(self, parked: bool, datum_m: float | None) -> None:
         """Take in the tick's telemetry. Heights count from `datum_m` above the sea, or else from its pad."""
@@ -50,7 +54,7 @@ class Helm:
         self.fresh = link.age_s("LOCAL_POSITION_NED") <= FRESH_FOR_S and link.position_valid
         if not self.fresh:
             return
-        estimate.update(parked)
+        estimate.update(self.settling)
         east, north, altitude_m = estimate.position_m
         if parked:
             self._ground_m = altitude_m
@@ -66,6 +70,12 @@ class Helm:
             self.position_enu_m, self.velocity_enu_m_s = guidance.predicted(
                 self.position_enu_m, self.velocity_enu_m_s, self._commands, link.now_s, self.timing.lead_s
             )
+
+    def rest(self) -> None:
+        """Once down, it stays where it touched down however its estimate wanders, unless carried."""
+        if self._resting_enu_m is None or math.dist(self._resting_enu_m, self.position_enu_m) > CARRIED_M:
+            self._resting_enu_m = self.position_enu_m
+        self.position_enu_m = (*self._resting_enu_m[:2], self.position_enu_m[2])
 
     def set_margins(self, accuracy_m: float, will_fly: bool, coming_down: bool) -> None:
         """For the wind, the link's delay, a poor accuracy and any jump of the estimate.
@@ -109,7 +119,7 @@ class Helm:
                 waypoint_enu_m,
                 landing,
             )
-            self._command_enu_m_s = safe.velocity_enu_m_s
+            self._command_enu_m_s, self.blocker = safe.velocity_enu_m_s, safe.peer
             self.reasons = sum(_REASON_BITS.get(reason, 0) for reason in safe.reasons)
             self.send(safe.velocity_enu_m_s)
 

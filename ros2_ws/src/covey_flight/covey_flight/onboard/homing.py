@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable, Generator
 
-import numpy as np
-import shapely
-
 from covey_flight.onboard import guidance
 from covey_flight.onboard.helm import Helm
+from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import Link
-from covey_flight.onboard.safety import Limits, Posture, SafetyFilter
-from covey_flight.onboard.safety.layers import pitch_m
+from covey_flight.onboard.safety import Limits, Posture
+from covey_flight.onboard.safety.layers import HEADROOM_M, lowest_m, pitch_m
 
 MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
 WINDING = 1.1  # corners and peers lengthen a route
@@ -20,9 +18,8 @@ ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
 # Over another vehicle it could not land if it failed. So it passes over one only once it has been held up, or
 # has little time to spare.
 OVERFLY_AFTER_S, HURRY_S = 4.0, 20.0
-GIVE_UP_S = 45.0
+CLIMB_OVER_AFTER_S, GIVE_UP_S = 8.0, 45.0
 NEAR_PAD_M = 25.0
-SEARCH_M, SEARCH_STEP_M = 20.0, 0.5  # for a spot beside a pad that is taken
 
 
 def cruise_m_s(limits: Limits, delay_s: float) -> float:
@@ -74,11 +71,12 @@ class Homing:
             if guard.fallback.layer_m is not None:  # it stays up there, should the radio come and go
                 height_m = helm.position_enu_m[2]
             elif guard.overfly:
-                height_m = max(height_m, pitch_m(guard.limits))
+                jammed = link.now_s - progress_s > CLIMB_OVER_AFTER_S
+                height_m = max(height_m, pitch_m(guard.limits), self._over_blocker_m() if jammed else 0)
             goal_enu_m = self.spot.real, self.spot.imag, height_m
             helm.steer(guidance.toward(goal_enu_m, helm.position_enu_m), goal_enu_m)
 
-            waiting = helm.hindered_by("silent peer") and guard.fallback.layers_m is not None
+            waiting = helm.hindered_by("silent peer") and not guard.fallback.walled
             if (route_m := self._route_m()) < nearest_m - 1 or waiting:
                 nearest_m, progress_s = route_m, link.now_s
             if guard.fallback.awaiting or progress_s == link.now_s:
@@ -89,34 +87,19 @@ class Homing:
             yield
         return False
 
+    def _over_blocker_m(self) -> float:
+        """Of two that keep each other from their pads, the one with the higher number climbs over."""
+        guard, peer = self._guard, self._helm.blocker
+        if peer is None or guard.fallback.active:  # the heights above are for silent peers
+            return 0.0
+        climbs = peer < guard.table.me or guard.table.postures[peer] == Posture.PILOTED
+        over_m = guard.table.heights_m.item(peer) + pitch_m(guard.limits)
+        fits = over_m < min(guard.ceiling_m - HEADROOM_M, lowest_m(guard.limits) + pitch_m(guard.limits) + 1)
+        return over_m if climbs and fits else 0.0
+
     def _route_m(self) -> float:
         """Round the keep-outs. It is planned again every few metres."""
         here, routes = complex(*self._helm.position_enu_m[:2]), self._guard.airspace.routes
         if not abs(here - self._planned_at) < REPLAN_AFTER_M:
             self._planned_at, self._planned_m = here, routes.length_m(here, self.pad) - abs(here - self.pad)
         return abs(here - self.pad) + self._planned_m
-
-
-def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
-    """The pad, or else the nearest spot that is nobody's.
-
-    A pad will not do if a vehicle that will not move is too near it, or if a jump puts it outside the fence.
-    """
-    spots, keep_m = guard.traffic.standing(guard.now_s, guard.margin_m)
-    slack_m, table = guard.limits.overlap_m / 2, guard.table
-    for spot in (pad, chosen):
-        inside = not guard.jump or guard.airspace.routes.admits(spot + guard.jump)
-        if inside and (np.abs(spots - spot) > keep_m - slack_m).all():
-            return spot
-    steps = np.arange(-SEARCH_M, SEARCH_M, SEARCH_STEP_M)
-    offsets = (steps[:, None] + 1j * steps).ravel()
-    candidates = pad + offsets[np.abs(offsets).argsort(kind="stable")]
-    awaited = (table.postures < Posture.SETTLED.value) & (np.abs(table.pads - pad) < 2 * SEARCH_M)
-    awaited[table.me] = False
-    clear = (np.abs(candidates[:, None] - spots) > keep_m - slack_m / 2).all(axis=1)
-    apart_m = guard.limits.separation_m + 2 * guard.margin_m - slack_m
-    clear &= (np.abs(candidates[:, None] - table.pads[awaited]) > apart_m).all(axis=1)
-    room = guard.airspace.routes.roomy.buffer(-guard.margin_m)
-    for places in (candidates, candidates + guard.jump):
-        clear &= shapely.contains_xy(room, places.real, places.imag)
-    return complex(candidates[clear.argmax()]) if clear.any() else pad

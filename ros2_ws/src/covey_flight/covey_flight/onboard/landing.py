@@ -5,13 +5,14 @@ from collections.abc import Generator
 
 from covey_flight.onboard import guidance
 from covey_flight.onboard.helm import STILL, Helm
+from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
 from covey_flight.onboard.setup import until
 
 HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
 AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
 SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
-STUCK_S = 10.0
+BLOCKED_S, STUCK_S = 4.0, 10.0
 
 
 class Landing:
@@ -39,12 +40,16 @@ class Landing:
             helm.steer((east, north, -guidance.SINK_M_S if high else -SLOW_SINK_M_S), landing=True)
             if not (low and resting):
                 moved_s = link.now_s
-            if not resting or (helm.reasons and high):
+            if not resting:
                 sank_s = link.now_s
+            elif helm.hindered_by("separation") and not low and link.now_s - sank_s > BLOCKED_S:
+                spot, sank_s = free_spot(guard, spot, spot), link.now_s
             # PX4 starts its landing from the acceleration that it measures at that instant. Given the jolt
             # of touching down, it climbs at full thrust for many seconds. Ground that is higher than the pad
             # must not keep it in OFFBOARD for ever, but a peer below may.
-            down = link.now_s - moved_s > AT_REST_FOR_S or link.now_s - sank_s > STUCK_S
+            down = link.now_s - moved_s > AT_REST_FOR_S or (
+                link.now_s - sank_s > STUCK_S and not helm.reasons
+            )
             # Only straight after a heartbeat do we know that no pilot has taken over.
             if down and not link.age_s("HEARTBEAT"):
                 link.ask_mode(AUTO_LAND)

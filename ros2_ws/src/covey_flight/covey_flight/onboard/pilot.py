@@ -8,7 +8,7 @@ from covey_flight.onboard import guidance
 from covey_flight.onboard.battery import Battery
 from covey_flight.onboard.guidance import Leg
 from covey_flight.onboard.helm import STILL, Helm
-from covey_flight.onboard.homing import Homing
+from covey_flight.onboard.homing import ARRIVAL_S, Homing
 from covey_flight.onboard.landing import Landing
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
 from covey_flight.onboard.messages import Command, Order, Phase, Vector
@@ -58,7 +58,11 @@ class Pilot:
         link, helm, accuracy = self._link, self._helm, self.preflight.accuracy
         aloft = Phase.CLIMBING <= self.phase <= Phase.LANDING
         self.battery.update(link.now_s, link.battery, aloft, real=not accuracy.simulated)
+        if helm.settling and helm.fresh:
+            helm.settling = self.phase < Phase.READY and not (link.passes_checks and accuracy.enough)
         if helm.located:
+            if self.phase >= Phase.LANDING and link.on_ground:
+                helm.rest()
             helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED, self.phase >= Phase.LANDING)
             self.spare_s = self.battery.usable_s - self._homing.seconds
         helm.guard.fallback.in_contact = (
@@ -187,6 +191,10 @@ class Pilot:
                     raise Released(Phase.PILOTED, "pilot", "someone else armed it", "Covey leaves it to them")
                 if self._done:
                     return False
+                if (jump_m := self._jump_m) > self._plan.limits.position_error_m:
+                    raise Refused(
+                        "position_jump", f"its position jumped by {jump_m:.0f} m on its pad: start again"
+                    )
         except Refused as refusal:
             kind, text = refusal.args
             self._report(kind, text, "it stays on the ground")
@@ -275,6 +283,10 @@ class Pilot:
             helm.steer(guidance.toward(self._goal_enu_m, helm.position_enu_m), self._goal_enu_m)
 
     @property
+    def _jump_m(self) -> float:
+        return math.hypot(*self._helm.estimate.jump_enu_m.tolist())
+
+    @property
     def _mission_silent_s(self) -> float:
         return self._link.now_s - self.mission_heard_s
 
@@ -310,10 +322,10 @@ class Pilot:
             (self.land if delay_s > FLYING_DELAY_S else self.go_home)("slow_link", self._delay_words)
         if self.spare_s < 0:
             text = f"the battery is at {battery.share:.0%}"
-            if battery.lasts_s(LAST_BATTERY) < self._helm.height_m / guidance.SINK_M_S:
+            if battery.lasts_s(LAST_BATTERY) < self._helm.height_m / guidance.SINK_M_S + ARRIVAL_S:
                 self.land("low_battery", f"{text}, too little to get home")
             self.go_home("low_battery", text)
-        if (jump_m := math.hypot(*self._helm.estimate.jump_enu_m)) > LARGEST_JUMP_M:
+        if (jump_m := self._jump_m) > LARGEST_JUMP_M:
             self.go_home("position_jump", f"its position has jumped by {jump_m:.0f} m")
         if self._mission_silent_s > HOME_WITHOUT_MISSION_S:
             self.go_home("mission_lost", f"nothing from the mission node for {HOME_WITHOUT_MISSION_S:g} s")

@@ -41,18 +41,7 @@ SETTLING_S = 5.0
 UNHEARD_S = 40.0
 REFILL_S = 3.0  # for a simulated battery to show that it is fresh
 # After any other fault a vehicle should still come home, and the verdict says so if it does not.
-CANNOT_COME_HOME = frozenset(
-    (
-        "link_lost",
-        "process_stalled",
-        "position_lost",
-        "gnss_lost",
-        "poor_position",
-        "failsafe",
-        "pilot",
-        "disarmed",
-    )
-)
+CANNOT_COME_HOME = ("link_lost", "process_stalled", "position_lost", "gnss_lost", "poor_position", "pilot")
 _DETOUR = 1 << REASONS.index("detour")
 
 
@@ -334,7 +323,7 @@ class Mission:
         for cut in plan.radio.partitions:
             if cut.from_step == step:
                 text = f"the radio is cut between vehicles {', '.join(map(str, cut.vehicles))} and the rest"
-                self.log.note("radio_cut", text, outcome="each part flies on, and keeps to its own side")
+                self.log.note("radio_cut", text, outcome="each part flies on with the messages that it has")
         if plan.mode == "fly" and step and not step % 10:
             self.log.tell(
                 f"step {step}: {task.headline} {task.scores(ONLY_ENV)[task.headline][0]:.4g} so far"

@@ -2,9 +2,10 @@
 
 Both ends of a broken link first keep to their own sides. That lasts only until they have climbed to their
 layers; from then on they avoid just each other's pads. A vehicle that the ground has given up does the
-climbing alone, so the others stay at their task.
+climbing alone, so the others stay at their task. Two that share a layer, or have none, keep their sides.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from covey_flight.onboard.safety.silence import Silences
 
 VERDICT_S = 4.0  # by then the ground has relayed a silent peer's beacon, or given it up
 NOTICE_S = 5.5  # by then a vehicle that must climb is climbing
+LEAVING_S = 2.5  # it says that it is leaving its layer for this long: a peer that misses that will say so
 IN_LAYER_M = 0.8
 SLOWEST_CLIMB_M_S, SLOWEST_SINK_M_S, SLOWEST_CRUISE_M_S = 2.0, 1.0, 1.5
 SINKING_AFTER_S, FAILSAFE_SINK_M_S = 7.0, 0.6
@@ -44,14 +46,18 @@ class Fallback:
         self.given_up = np.zeros(vehicles, bool)  # by the ground, while it still heard this vehicle
         self.layers_m: np.ndarray | None = None
         self.layer_m: float | None = None  # this vehicle's, while it must keep to it
-        self.layered = False  # and whether it has got there
+        self.arrived = False  # there
+        self.layered = False  # and it promises its peers to stay
+        self._needed_s = -math.inf
         self.deaf_to: list[int] = []
         self.left = np.zeros(
             vehicles, bool
         )  # silent, and taken to have flown on from where it was last heard
         self.gone = np.zeros(vehicles, bool)  # and even if it died there, it is out of the air
+        self.blown_away = np.zeros(vehicles, bool)  # adrift, and moving
         self.columns: list[PadColumn] = []
         self.awaiting = False  # a silent peer may yet come down on its pad
+        self.walled = False  # it keeps to its side of a peer that no layer will part it from
         self.active = False
         self._silent, self._deaf_to_me, self._far = np.zeros((3, vehicles), bool)
         self._since_s, self._lower_m = np.zeros((2, vehicles))
@@ -68,27 +74,34 @@ class Fallback:
         silent = (now_s - table.sent_s > limits.silence_s) & roaming
         deaf_to_me = table.deaf_to_me & roaming & ~silent
         self._note_breaks(now_s, silent, deaf_to_me, stop, up_m)
-        # A peer that left the radio's range will be heard again before it is near. That is all that can be
-        # said without layers. With them, it is relied on only while the ground would say otherwise.
-        trusted = self._far if layers_m is None else self._far & self.in_contact & ~self.given_up
-        lost = silent & ~trusted
-        broken = lost | deaf_to_me
-        waited_s = now_s - self._since_s
+        # A peer that left the radio's range will be heard again before it is near. It is left at that for as
+        # long as the ground would say otherwise.
+        out_of_range = silent & self._far & self.in_contact & ~self.given_up
+        lost = silent & ~out_of_range
+        broken, waited_s = lost | deaf_to_me, now_s - self._since_s
         self.deaf_to, self.active = np.flatnonzero(lost).tolist(), bool((silent | deaf_to_me).any())
         if layers_m is None:
-            sided = broken & ~(self.given_up & (waited_s > NOTICE_S))
-            self.left = self.gone = silent & trusted & ~self.given_up
-            self.layer_m, self.layered, self.columns, self.awaiting = None, False, [], False
+            level, climbing_s = ~self.given_up, np.full(len(lost), NOTICE_S)
         else:
-            self._take_layer(layers_m, broken & ~self.given_up, waited_s, up_m)
-            sided = broken & (waited_s < self._climbing_s(layers_m))
-            # Several at once is the radio's doing. One alone may have died there.
-            together = (np.abs(self._since_s[:, None] - self._since_s[silent]) < limits.silence_s).sum(1) > 1
-            self.left = silent & ~self.given_up & (self._far | together)
-            self.gone = self.left & (trusted | (sunk_m(table.heights_m, waited_s) <= 0))
+            self._take_layer(now_s, layers_m, broken & ~self.given_up, waited_s, up_m)
             self._guard_pads(layers_m, lost, waited_s)
+            level, climbing_s = (layers_m == layers_m[table.me]) & ~self.given_up, self._climbing_s(layers_m)
+        walls = broken & level & ~self._far
+        sided, self.walled = walls | broken & (waited_s < climbing_s), bool(walls.any())
+        self._note_leavers(now_s, silent, out_of_range)
         stops = table.spots + limits.braking_s * table.velocities
         self.sides.update(silent & sided, deaf_to_me & sided, stop, stops)
+
+    def _note_leavers(self, now_s: float, silent: np.ndarray, out_of_range: np.ndarray) -> None:
+        """A peer may have died where it was last heard, unless its silence is plainly the radio's doing.
+
+        It is if the peer was far off, if several fell silent at once, or if it had taken to its layer.
+        """
+        table, silence_s = self._table, self._limits.silence_s
+        together = (np.abs(self._since_s[:, None] - self._since_s[silent]) < silence_s).sum(axis=1) > 1
+        homing = silent & (table.postures == Posture.LAYERED.value) & (self._far | (silent.sum() > 1))
+        self.left = silent & ~self.given_up & (self._far | together) | homing | self.blown_away
+        self.gone = out_of_range | homing | self.left & (sunk_m(table.heights_m, now_s - table.sent_s) <= 0)
 
     def _note_breaks(
         self, now_s: float, silent: np.ndarray, deaf_to_me: np.ndarray, stop: complex, up_m: float
@@ -103,11 +116,16 @@ class Fallback:
             self._far[new] = apart_m >= self._limits.far_m
             self._both_layered[new] = self.layered & (table.postures[new] == Posture.LAYERED.value)
 
-    def _take_layer(self, layers_m: np.ndarray, peers: np.ndarray, waited_s: np.ndarray, up_m: float) -> None:
+    def _take_layer(
+        self, now_s: float, layers_m: np.ndarray, peers: np.ndarray, waited_s: np.ndarray, up_m: float
+    ) -> None:
         patient = self.in_contact and self.layer_m is None
-        needed = (peers & (waited_s > VERDICT_S * patient)).any()
-        self.layer_m = layers_m.item(self._table.me) if needed else None
-        self.layered = self.layer_m is not None and (self.layered or abs(up_m - self.layer_m) < IN_LAYER_M)
+        if needed := bool((peers & (waited_s > VERDICT_S * patient)).any()):
+            self._needed_s = now_s
+        self.layer_m = layers_m.item(self._table.me) if now_s - self._needed_s < LEAVING_S else None
+        self.arrived = self.layer_m is not None and (self.arrived or abs(up_m - self.layer_m) < IN_LAYER_M)
+        self.layered = self.arrived and needed
+        self.active |= self.layer_m is not None
 
     def _climbing_s(self, layers_m: np.ndarray) -> np.ndarray:
         """How long after a break the two may still be at one height."""

@@ -76,6 +76,9 @@ class SafetyFilter:
         if sent_s > self.table.sent_s[peer]:
             self.traffic.adrift_s.setdefault(peer, sent_s)
             self.table.postures[peer] = Posture.SETTLED
+            self.fallback.blown_away[peer] = (
+                abs(self.table.velocities[peer]) + self.limits.wind_m_s > MANOEUVRE_M_S
+            )
 
     def beacon(
         self,
@@ -141,7 +144,7 @@ class SafetyFilter:
         if clearance_m < 0 and up_m - self.ground_m > AIRBORNE_M:  # it comes down only inside the fence
             traffic = traffic._replace(floor_m=max(traffic.floor_m, up_m))
         climb = self._vertical(up_m, v_up, wanted_up, traffic, landing, reasons)
-        climbing = layer_m is not None and not self.fallback.layered
+        climbing = layer_m is not None and not self.fallback.arrived
         self._climb_spot = (stop if self._climb_spot is None else self._climb_spot) if climbing else None
         level, peer = self._horizontal(own, wanted, traffic.bounds, clearance_m, detouring, reasons)
         if up_m - self.ground_m < AIRBORNE_M and abs(wanted) < CREEPING_M_S and abs(level) > abs(wanted):

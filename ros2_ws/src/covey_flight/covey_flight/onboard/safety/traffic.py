@@ -91,7 +91,8 @@ class Traffic:
             + limits.max_speed_m_s * (limits.braking_s + oldest_s)
         )
         near = np.abs(table.spots - own.stop) - table.margins_m < reach_m
-        for peer in (near & ~fallback.gone).nonzero()[0].tolist():
+        # To be pushed off its pad, towards the next, is worse than to ignore a peer that has probably left.
+        for peer in (near & ~(fallback.left if own.descending else fallback.gone)).nonzero()[0].tolist():
             age_s, posture = now_s - table.sent_s.item(peer), table.postures.item(peer)
             keep_m = limits.separation_m + own.margin_m + table.margins_m.item(peer)
             heard, its_up_m = age_s <= limits.silence_s, table.heights_m.item(peer)
