@@ -19,22 +19,23 @@ class Audit:
         self._states.append(rehearsal.fleet.physics.state[:, :6].copy())
         self._fence = rehearsal.plan.layout.fence
 
-    def broken_rules(self, due_home: list[int]) -> set[str]:
+    def broken_rules(self, due_home: list[int]) -> set[tuple[str, int]]:
+        """Each rule, with a vehicle that broke it."""
         states = np.array(self._states)
         spots, heights_m = states[..., 0] + 1j * states[..., 1], states[..., 2]
-        one, other = np.triu_indices(spots.shape[1], 1)
-        close = np.abs(spots[:, one] - spots[:, other]) < LEAST_APART_M
-        close &= np.abs(heights_m[:, one] - heights_m[:, other]) < LEAST_ABOVE_M
-        last_in_the_air = states[:-1][(heights_m[:-1] > 0) & (heights_m[1:] <= 0)]
-        hard = (last_in_the_air[:, 5] < -HARD_SINK_M_S) | (
-            np.hypot(*last_in_the_air[:, 3:5].T) > HARD_SLIDE_M_S
-        )
+        close = np.abs(spots[:, :, None] - spots[:, None]) < LEAST_APART_M
+        close &= np.abs(heights_m[:, :, None] - heights_m[:, None]) < LEAST_ABOVE_M
+        close &= ~np.eye(spots.shape[1], dtype=bool)
+        touching_down = (heights_m[:-1] > 0) & (heights_m[1:] <= 0)
+        fast = (states[..., 5] < -HARD_SINK_M_S) | (np.hypot(states[..., 3], states[..., 4]) > HARD_SLIDE_M_S)
         away = (np.abs(spots[-1] - spots[0]) > HOME_WITHIN_M) | (heights_m[-1] > 0.1)
         found = {
-            "separation": close.any(),
-            "fence": not shapely.intersects_xy(self._fence.free, spots.real, spots.imag).all(),
-            "ceiling": heights_m.max() > self._fence.max_height_m,
-            "hard_landing": hard.any(),
-            "not_home": away[due_home].any(),
+            "separation": close.any(axis=(0, 1)),
+            "fence": ~shapely.intersects_xy(self._fence.free, spots.real, spots.imag).all(axis=0),
+            "ceiling": heights_m.max(axis=0) > self._fence.max_height_m,
+            "hard_landing": (touching_down & fast[:-1]).any(axis=0),
+            "not_home": away & np.isin(np.arange(len(away)), due_home),
         }
-        return {rule for rule, broken in found.items() if broken}
+        return {
+            (rule, vehicle) for rule, broken in found.items() for vehicle in np.flatnonzero(broken).tolist()
+        }

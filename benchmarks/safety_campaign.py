@@ -6,9 +6,10 @@
 
 It exits 1 if a flight's verdict shows two vehicles too close, a steered one over the fence or hard on the
 ground, or a healthy one not home; or if the verdict misses something that the simulator's state shows.
-Three cases are beyond the filter, and are counted apart: any breach by a vehicle that has lost its position
-estimate; a vehicle whose pad a disabled one has taken; and one that hears neither the ground nor a peer
-nearby, under a ceiling that leaves no room for a layer each.
+What is beyond the filter is counted apart: any breach by a vehicle that has lost its position estimate, and
+a vehicle that could not come home. That is one whose pad a disabled vehicle has taken; one that hears neither
+the ground nor a peer nearby, under a ceiling too low for a layer each; and one whose own position has jumped,
+or whose battery has suddenly fallen to 18%.
 """
 
 import argparse
@@ -31,26 +32,21 @@ from benchmarks import safety_hunt
 from benchmarks.safety_audit import Audit
 from benchmarks.safety_draws import MOST_VEHICLES, Field, draw_faults, draw_radio, draw_settings
 from covey.errors import InputError
+from covey.sites.distances import HOME_WITHIN_M
 from covey_flight.onboard.battery import RESERVE
 from covey_flight.onboard.safety.traffic import ADRIFT_M, ON_PAD_M
+from covey_flight.plan import TICK_S
 from covey_sim.autopilot.status import DEAD_RECKONING_S
 from covey_sim.faults import FREEZE_S, StagedFault
 from covey_sim.rehearsal import Rehearsal
 from covey_sim.swarm import Options, describe
 
 PX4_VEHICLES = 4
-DISABLING = (
-    "kill",
-    "freeze",
-    "link",
-    "position",
-    "gnss",
-    "pilot",
-    "jump",
-    "battery",
-)  # such a vehicle is not healthy
+DISABLING = ("kill", "freeze", "link", "position", "gnss", "pilot")  # Covey no longer flies such a vehicle
+IMPAIRING = ("jump", "battery")
 ADRIFT_AFTER_S = {"position": 0.0, "gnss": DEAD_RECKONING_S}
 LOW_CEILING_M = 25.0  # it leaves room for two layers at most
+WALLED_S = 20.0
 WIDER_M, LONGER_MINUTES = 0.3, 0.5
 
 
@@ -142,39 +138,48 @@ def draw_rehearsal(seed: int, folder: Path) -> tuple[Rehearsal, list[StagedFault
     return Rehearsal(swarm, folder / "flight", options, faults), faults, ", ".join(words), refusals
 
 
-def _excuses(rehearsal: Rehearsal, healthy: list[int], walled: set[int]) -> dict[int, str]:
-    plan, excuses = rehearsal.plan, {}
+def _excuses(rehearsal: Rehearsal, faults: list[StagedFault], walled: set[int]) -> dict[int, str]:
+    """For each healthy vehicle that ended away from its pad, what kept it from home, if anything did."""
+    plan, healthy = rehearsal.plan, _healthy(rehearsal.plan.vehicles, faults)
     pads, ends = np.array(plan.pads_enu_m) @ (1, 1j), rehearsal.fleet.physics.position_enu_m[:, :2] @ (1, 1j)
-    strays = np.delete(np.where(np.abs(ends - pads) > ON_PAD_M, ends, np.inf), healthy)
+    impaired = {fault.vehicle: fault.kind for fault in faults if fault.kind in IMPAIRING}
+    sound = [vehicle for vehicle in healthy if vehicle not in impaired and vehicle not in walled]
+    strays = np.where(np.abs(ends - pads) > ON_PAD_M, ends, np.inf)
+    strays[sound] = np.inf
     keep_m = plan.limits.separation_m + 2 * plan.expected_margin_m + ADRIFT_M
-    for vehicle in healthy:
-        if (np.abs(strays - pads[vehicle]) < keep_m).any():
-            excuses[vehicle] = "pad taken"
+    excuses = {}
+    for vehicle in (
+        vehicle for vehicle in healthy if abs(ends[vehicle] - pads[vehicle]) > HOME_WITHIN_M - 0.1
+    ):
+        if vehicle in impaired:
+            excuses[vehicle] = impaired[vehicle]
         elif vehicle in walled:
             excuses[vehicle] = "too few layers"
+        elif (np.abs(strays - pads[vehicle]) < keep_m).any():
+            excuses[vehicle] = "pad taken"
     return excuses
 
 
 def rehearse_one(seed: int, folder: Path) -> Outcome:
     rehearsal, faults, conditions, refusals = draw_rehearsal(seed, folder)
     audit, healthy = Audit(), _healthy(rehearsal.plan.vehicles, faults)
-    walled: set[int] = set()
+    walled_s = np.zeros(rehearsal.plan.vehicles)
 
     def watch(rehearsal: Rehearsal) -> None:
         audit(rehearsal)
         for vehicle in rehearsal.vehicles:
-            if (fallback := vehicle.helm.guard.fallback).walled and not fallback.in_contact:
-                walled.add(vehicle.me)
+            fallback = vehicle.helm.guard.fallback
+            walled_s[vehicle.me] += TICK_S * (fallback.walled and not fallback.in_contact)
 
     summary = rehearsal.run(watch)
-    seen, excuses = audit.broken_rules(healthy), _excuses(rehearsal, healthy, walled)
-    missed = sorted(seen if summary["completed"] else seen - summary["breach_counts"].keys())
-    battery = min(
-        (rehearsal.fleet.batteries[each] for each in healthy if each not in excuses), default=math.nan
-    )
-    return _outcome(
-        summary, faults, conditions, excuses, missed=missed, battery=float(battery), refusals=refusals
-    )
+    excuses = _excuses(rehearsal, faults, set(np.flatnonzero(walled_s > WALLED_S).tolist()))
+    named = {(each["kind"], each[who]) for each in summary["breaches"] for who in ("vehicle", "other")}
+    seen = audit.broken_rules(healthy)
+    missed = sorted(kind for kind, _ in (seen if summary["completed"] else seen - named))
+    drained = {fault.vehicle for fault in faults if fault.kind == "battery"}
+    batteries = [rehearsal.fleet.batteries[each] for each in set(healthy) - drained - excuses.keys()]
+    figures = {"missed": missed, "battery": float(min(batteries, default=math.nan)), "refusals": refusals}
+    return _outcome(summary, faults, conditions, excuses, **figures)
 
 
 def _signal_in_flight(out: Path, fault: StagedFault, over: threading.Event) -> bool:
@@ -232,7 +237,8 @@ def _totals(outcomes: list[Outcome]) -> str:
         f" {sum(outcome.flew for outcome in outcomes)} took off,"
         f" with {sum(outcome.vehicles * outcome.flew for outcome in outcomes)} vehicles;"
         f" {sum(bool(outcome.refusals) for outcome in outcomes)} were refused at first.\n"
-        f"Flights with a breach: {flights('breaches')}. Missed by the verdict: {flights('missed')}.\n"
+        f"Flights with a breach: {flights('breaches')}.\n"
+        f"Missed by the verdict, in rehearsals: {flights('missed')}.\n"
         f"Flights with a breach by a vehicle adrift: {flights('adrift')}.\n"
         f"Healthy vehicles that could not come home: {dict(excused)}.\n"
         f"With none adrift: least separation {least('apart_m'):.2f} m,"
@@ -243,7 +249,7 @@ def _totals(outcomes: list[Outcome]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--flights", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=0, help="the first flight's seed")
+    parser.add_argument("--first", type=int, default=1000, help="the first flight's seed")
     parser.add_argument("--autopilot", choices=["embedded", "px4"], default="embedded")
     parser.add_argument("--physics", choices=["embedded", "gazebo"], default="embedded", help="for PX4")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="rehearsals side by side")

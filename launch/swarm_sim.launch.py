@@ -27,7 +27,7 @@ ARGUMENTS = {
     "physics": ("", "gazebo (the default, unless connect is given) or embedded"),
     "separation": (str(SEPARATION_M), "metres that the safety filter keeps between vehicles"),
     "wind": ("0", "mean wind in m/s (embedded autopilot, or connect)"),
-    "endurance": (str(ENDURANCE_MINUTES), "minutes that a full battery hovers"),
+    "endurance": ("", f"minutes that a full battery hovers; default: {ENDURANCE_MINUTES:g}"),
     "position_error": ("", "RMS error in metres of the embedded autopilot's estimate"),
     "link_delay": ("0", "milliseconds that the embedded autopilot's MAVLink takes each way"),
     "task": ("", "module:callable of your own task"),

@@ -155,3 +155,23 @@ def test_a_site_that_changes_the_games_scale_says_so(stage, tmp_path):
 def test_the_crew_can_call_the_swarm_home(stage):
     flown = stage(vehicles=2).run(lambda each: each.fleet.time_s == 20 and each.mission.home())
     assert records.faults(flown) == [("recalled", None)] and home(flown)
+
+
+def test_the_forecast_allows_for_a_keep_out_between_the_pads_and_the_task(stage, tmp_path):
+    site = write_site(tmp_path, 140, [(-6 + 4 * pad, -130) for pad in range(4)], (-70, -122, 70, -105))
+    rehearsal = stage(site=site, endurance=5)
+    steps = rehearsal.run()["episodes"][0]["steps"]
+    least, most = map(int, re.search(r"allows about (\d+) to (\d+)", notices(rehearsal)).groups())
+    assert least <= steps <= most + 3 and steps < 40
+
+
+def test_a_vehicle_that_the_ground_hears_only_now_and_then_is_seen_to_land(stage):
+    for seed in range(4):
+        flown = stage("relay", steps=10, seed=seed, radio=Radio(ground=Reach(loss=0.3, burst_steps=2))).run()
+        assert not flown["breaches"] and flown["landed"] == flown["took_off"]
+
+
+def test_a_task_beyond_the_grounds_range_is_said_first(stage):
+    rehearsal = stage(steps=1, radio=Radio(ground=Reach(range_m=30)))
+    rehearsal.run()
+    assert "the ground's link only 30 m" in notices(rehearsal)

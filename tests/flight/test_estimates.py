@@ -12,10 +12,15 @@ from covey.reports.flight_log import read_flight
 from covey.sites.geometry import Origin
 from covey_flight.onboard.estimate import Estimate
 from covey_flight.onboard.link import Link
+from covey_flight.onboard.messages import Command
+from covey_flight.onboard.timing import Timing
+from covey_flight.onboard.vehicle import Vehicle
 from covey_sim.autopilot.estimator import Estimator
+from covey_sim.faults import StagedFault
 from covey_sim.rehearsal import Rehearsal
 from covey_sim.swarm import FlyOptions, Options, describe
 from flight import records
+from flight.sites import block, write_site
 
 HUNT = "benchmarks.safety_hunt:Hunt"
 
@@ -133,19 +138,95 @@ def test_a_link_that_becomes_too_slow_sends_the_vehicle_home(stage):
     assert records.faults(flown) == [("slow_link", 0)] and not flown["breaches"]
 
 
-def test_pads_at_different_heights_share_one_datum(tmp_path):
-    endpoints = ("udpin:127.0.0.1:14540", "udpin:127.0.0.1:14541")  # never opened
-    swarm = describe("coverage", FlyOptions(connect=endpoints, arm=True, rules={"max_steps": 3}))
-    plan = swarm.plan.model_copy(update={"pads_enu_m": ((50, 50), (60, 50)), "has_site": True})
-    swarm = dataclasses.replace(swarm, plan=plan)
-    swarm.move_into(tmp_path, overwrite=False).close()
-    rehearsal, heights_m = Rehearsal(swarm, tmp_path, Options()), []
-    uphill = rehearsal.fleet._vehicles[1]
-    uphill._site = (*uphill._site[:2], uphill._site[2] + 6)
+@pytest.fixture
+def connected(tmp_path_factory):
+    """The plan of `--connect --arm`, rehearsed. Vehicle 1's pad may be `rise_m` above the others."""
+
+    def build(vehicles=2, rise_m=0, steps=3, faults=(), **flags):
+        endpoints = [f"udpin:127.0.0.1:{14540 + vehicle}" for vehicle in range(vehicles)]  # never opened
+        swarm = describe(
+            "coverage", FlyOptions(connect=endpoints, arm=True, rules={"max_steps": steps}, **flags)
+        )
+        first_m = 0 if "site" in flags else 50
+        pads = tuple((first_m + 10 * vehicle, first_m) for vehicle in range(vehicles))
+        swarm = dataclasses.replace(
+            swarm, plan=swarm.plan.model_copy(update={"pads_enu_m": pads, "has_site": True})
+        )
+        out = tmp_path_factory.mktemp("flight")
+        swarm.move_into(out, overwrite=False).close()
+        rehearsal = Rehearsal(swarm, out, Options(), [StagedFault.parse(text, vehicles) for text in faults])
+        rehearsal.out, uphill = out, rehearsal.fleet._vehicles[1]
+        uphill._site = (*uphill._site[:2], uphill._site[2] + rise_m)
+        return rehearsal
+
+    return build
+
+
+def test_pads_at_different_heights_share_one_datum(connected):
+    rehearsal, heights_m = connected(rise_m=6), []
     rehearsal.run(
         lambda each: heights_m.append([vehicle.helm.position_enu_m[2] for vehicle in each.vehicles])
     )
     assert heights_m[-1] == pytest.approx([-6, 0], abs=0.8)
     assert np.nanmax(heights_m, axis=0) == pytest.approx([10, 10], abs=0.5)
-    climbed_m = [records.tracks(tmp_path, vehicle)[:, 3].max() for vehicle in range(2)]
+    climbed_m = [records.tracks(rehearsal.out, vehicle)[:, 3].max() for vehicle in range(2)]
     assert climbed_m == pytest.approx([16, 10], abs=1)
+
+
+def test_stepped_pads_that_leave_no_room_under_the_ceiling_are_refused(connected, tmp_path):
+    site = write_site(tmp_path, 60, block(2, 1, 10, 0), settings="max_height_m = 15")
+    flown = connected(rise_m=6, site=site).run()
+    assert "does not fit under a ceiling 15 m" in flown["failure"] and not flown["took_off"]
+
+
+@pytest.mark.parametrize("restart_s", [26, 50])
+def test_a_process_that_is_restarted_does_not_strand_the_others(connected, restart_s):
+    rehearsal = connected(vehicles=3, steps=25, faults=["kill:2@25"])
+    plan = rehearsal.plan
+
+    def restart(each):
+        if each.fleet.time_s == restart_s:
+            airspace = each.vehicles[2].helm.guard.airspace
+            each.vehicles[2] = Vehicle(2, plan, each._policies[2], airspace, lambda *_: None)
+            each._asleep_until_s[2] = 0
+        assert each.fleet.time_s < 200
+
+    landings = rehearsal.run(restart)["landings"]
+    assert max(landing["from_pad_m"] for landing in landings[:2]) < 1.5
+
+
+def test_a_vehicle_with_no_battery_reading_flies_only_on_a_stated_endurance(connected, monkeypatch):
+    monkeypatch.setattr(Link, "battery", float("nan"))
+    assert "give --endurance" in connected().run()["failure"]
+    flown = connected(steps=100, endurance=2).run()
+    assert flown["completed"] and flown["episodes"][0]["cut_short"] and flown["duration_s"] < 0.8 * 120
+
+
+def test_a_vehicle_that_never_hears_the_order_to_take_off_calls_the_flight_off(stage):
+    rehearsal = stage(vehicles=2)
+    rehearsal.vehicles[1].obey = lambda order: (
+        order.command is Command.GO or Vehicle.obey(rehearsal.vehicles[1], order)
+    )
+    flown = rehearsal.run()
+    assert records.faults(flown) == [("no_take_off", 1)] and flown["landed"] == 1 and flown["duration_s"] < 50
+
+
+def test_the_delay_is_measured_among_the_replies_to_others_on_a_shared_link():
+    link, autopilot = Link(), mavlink.MAVLink(None, 1, 1)
+    timing, replies = Timing(link), []
+    link.expect(1)
+    for tick in range(60):
+        messages = [
+            autopilot.heartbeat_encode(2, 12, 0, 0, 3),
+            autopilot.local_position_ned_encode(100 * tick, *[0] * 6),
+        ]
+        for due, asked_ns in replies:
+            messages += [
+                autopilot.timesync_encode(tick * 10**8, ns) for ns in (asked_ns, asked_ns + 1) if due == tick
+            ]
+        link.receive(tick / 10, b"".join(message.pack(autopilot) for message in messages))
+        timing.tick()
+        replies += [
+            (tick + 8, each.ts1) for each in mavlink.MAVLink(None).parse_buffer(b"".join(link.drain())) or ()
+        ]
+    assert timing.delay_s == pytest.approx(0.8)

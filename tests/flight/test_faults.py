@@ -18,7 +18,7 @@ def safe(flown):
     ("staged", "reported"),
     [
         ("kill", ["vehicle_lost"]),
-        ("freeze", ["vehicle_lost", "process_stalled"]),
+        ("freeze", ["process_stalled"]),
         ("link", ["link_lost"]),
         ("position", ["position_lost"]),
         ("gnss", ["gnss_lost", "position_lost"]),

@@ -94,7 +94,7 @@ def test_only_replies_are_kept_of_timesync():
     link, autopilot = linked()
     for fields in ((5, 7), (0, 9)):
         link.receive(0, autopilot.timesync_encode(*fields).pack(autopilot))
-    assert link.latest["TIMESYNC"].ts1 == 7
+    assert [asked_ns for asked_ns, _ in link.time_replies] == [7]
 
 
 @given(st.binary(max_size=60), st.integers(1, 20))

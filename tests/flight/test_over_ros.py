@@ -14,7 +14,7 @@ from covey.policy.radio import Radio
 from covey.reports.flight_log import read_flight
 from flight import records
 from flight.central import central_pass, coverage_policy
-from flight.running import PATIENCE_S, Running, joined, wait_for
+from flight.running import PATIENCE_S, Running, command, joined, wait_for
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.timeout(PATIENCE_S)]
 
@@ -116,3 +116,12 @@ def test_a_flight_in_gazebo_physics(tmp_path):
         flown["physics"] == "gazebo"
         and flown["metrics"]["support"] > 0.9 * flown["reference_metrics"]["support"]
     )
+
+
+def test_a_command_for_an_earlier_flight_does_not_reach_the_next(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", "98")
+    covey_sim.fly("coverage", tmp_path / "earlier", vehicles=1, speed=100, rules={"max_steps": 1})
+    with Running.fly(tmp_path / "live", "--wait", "--speed", 10, "--vehicles", 1, steps=1) as flight:
+        flight.until_event("ready")
+        assert "that flight has ended" in command("land", tmp_path / "earlier").stderr
+        assert command("start", flight.out).returncode == 0 and flight.finish() == 0

@@ -238,3 +238,19 @@ def test_a_longer_flight_takes_no_more_memory_to_check(tmp_path, monkeypatch, ph
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_touching_the_ground_away_from_the_pad_and_flying_on_fails_however_soft(tmp_path):
+    out, back = sortie(end=(30, 0, 0)), sortie((30, 0, 0), (0, 0, 0))
+    summary = tracked(tmp_path, together(np.concatenate([out, back])), [0], [0])
+    assert named(summary) == [("ground_contact", 0)] and summary["landed"] == 1
+
+
+@pytest.mark.parametrize(("ceiling_m", "breached"), [(10, True), (15, False)])
+def test_the_ceiling_counts_from_the_lowest_pad(tmp_path, ceiling_m, breached):
+    instants = together(sortie((0, 0, -6), (0, 9, -6)), sortie((20, 0, 0)))  # they climb to 2 m and 8 m
+    fence = Fence(keep_in=FIELD, ceiling_m=ceiling_m)
+    assert (
+        named(tracked(tmp_path, instants, [0, 1], fence=fence, physics="external"))
+        == [("ceiling", 1)] * breached
+    )

@@ -1,11 +1,13 @@
 """Reading users' files within limits, and writing ours without losing any."""
 
+import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from covey.errors import InputError
 
@@ -30,6 +32,14 @@ def read_text(path: Path, max_bytes: int) -> str:
         return read_bytes(path, max_bytes).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def stored_json(path: Path) -> dict[str, Any]:
+    """An object that Covey wrote. It is empty if the file is missing or cut short."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 @contextmanager

@@ -9,6 +9,7 @@ KINDS = {
     "ceiling": "crossed the ceiling",
     "separation": "came too close",
     "hard_landing": "hard landing",
+    "ground_contact": "touched the ground in flight",
     "not_home": "did not come home",
 }
 

@@ -1,19 +1,20 @@
 """Where each vehicle took off and came down."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from covey.reports.flight_touchdown import Touchdown, touchdown
 from covey.reports.flight_tracks import MAX_GAP_S, Block
+from covey.sites.distances import HOME_WITHIN_M
 
 HISTORY_S = 10.0
 CONTACT_M, ALOFT_M = 0.15, 0.5  # in ground truth
-BEYOND_DRIFT_M, BEYOND_JUMP_M = (
-    2.0,
-    10.0,
-)  # the estimate of a vehicle at rest moves less, in height and across
+# The estimate of a vehicle at rest moves less than this, in height and across.
+BEYOND_DRIFT_M, BEYOND_JUMP_M = 2.0, 10.0
 SETTLING_S = 12.0  # enough to sink BEYOND_DRIFT_M at a crawl
 SINKING_M = 0.35  # from the mean height of one second to that of the next two
 FASTEST_FALL_M_S = 40.0
@@ -29,6 +30,11 @@ class Sortie:
     last_enu_m: np.ndarray | None = None
     down: Touchdown | None = None  # from estimates, the end of its last descent, which may be in the air
     hard: Touchdown | None = None  # the first such contact, which ground truth alone can show
+    stray: Touchdown | None = None  # likewise the first, away from its pad, that it flew on from
+
+    def from_pad_m(self, position_enu_m: Any) -> float:
+        assert self.pad_enu_m is not None
+        return math.dist(position_enu_m[:2], self.pad_enu_m[:2])
 
 
 class LandingWatch:
@@ -78,6 +84,12 @@ class LandingWatch:
                 standing = track.positions[:row][heights_m[:row] < CONTACT_M]
                 if len(standing) and not sortie.flew:
                     sortie.pad_enu_m = standing[-1]
+                if (
+                    sortie.down
+                    and not sortie.stray
+                    and sortie.from_pad_m(sortie.down.position_enu_m) > HOME_WITHIN_M
+                ):
+                    sortie.stray = sortie.down
                 sortie.flew, sortie.down = True, None
             else:
                 sortie.down = touchdown(track, row)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.errors import InputError
-from covey.files import write_atomic
+from covey.files import stored_json, write_atomic
 from covey.reports.flight_breach import KINDS
 from covey.reports.flight_log import (
     JOURNAL,
@@ -88,7 +88,7 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
 
     summary.json is replaced only while it is the unfinished one that a flight starts with, or a stand-in.
     """
-    flight, stored = read_flight(folder), _stored_summary(folder)
+    flight, stored = read_flight(folder), stored_json(folder / SUMMARY)
     stand_in = stored if stored.keys() == {"completed", "failure", "landed"} else None
     survey = survey_tracks(flight)
     summary = summarize(flight, survey, stand_in)
@@ -134,13 +134,6 @@ def _away_from_pads(summary: Record, faults: list[Line]) -> list[Record]:
         if landing and (landing["from_pad_m"] > HOME_WITHIN_M or landing["hard"])
     ]
     return sorted(landings, key=lambda landing: not landing["troubled"])
-
-
-def _stored_summary(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / SUMMARY).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def _replay(flight: Flight, survey: Survey) -> tuple[Record, list[Line]]:

@@ -1,7 +1,6 @@
 """A flight's verdict: what its tracks show, joined with what the mission knew at the end."""
 
 import copy
-import math
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -44,6 +43,10 @@ def verdict(info: FlightInfo, survey: Survey, ending: Ending) -> dict[str, Any]:
             breaches.add(Breach(hard.time_s, vehicle, "hard_landing", " and ".join(_too_fast(hard))))
         elif (down and on_ground) or not ending.tracked:
             landed += 1
+        if stray := sortie.stray:
+            away_m = sortie.from_pad_m(stray.position_enu_m)
+            text = f"touched the ground {away_m:.1f} m from its pad, and flew on"
+            breaches.add(Breach(stray.time_s, vehicle, "ground_contact", text))
         judged = down or (ending.tracked and (sortie.flew or (took_off and sortie.pad_enu_m is None)))
         if vehicle in ending.due_home and judged and (text := _not_home(sortie, down, on_ground)):
             breaches.add(Breach(down.time_s if down else survey.end_s, vehicle, "not_home", text))
@@ -75,11 +78,6 @@ def _shows_a_landing(sortie: Sortie, on_ground: bool, end_s: float) -> bool:
     return (on_ground and seen) or (sortie.down.sink_m_s or 0) > FALLING_M_S
 
 
-def _from_pad_m(sortie: Sortie, position_enu_m: Any) -> float:
-    assert sortie.pad_enu_m is not None
-    return math.dist(position_enu_m[:2], sortie.pad_enu_m[:2])
-
-
 def _landing(info: FlightInfo, sortie: Sortie, down: Touchdown, hard: bool) -> Record:
     east, north, up = down.position_enu_m.tolist()
     latitude, longitude, _ = pymap3d.enu2geodetic(east, north, up, *info.origin)
@@ -89,7 +87,7 @@ def _landing(info: FlightInfo, sortie: Sortie, down: Touchdown, hard: bool) -> R
         "north_m": round(north, 2),
         "lat_deg": round(float(latitude), 7),
         "lon_deg": round(float(longitude), 7),
-        "from_pad_m": round(_from_pad_m(sortie, down.position_enu_m), 2),
+        "from_pad_m": round(sortie.from_pad_m(down.position_enu_m), 2),
         "touchdown_m_s": down.sink_m_s and round(down.sink_m_s, 2),
         "sideways_m_s": down.slide_m_s and round(down.slide_m_s, 2),
         "hard": hard,
@@ -107,7 +105,7 @@ def _too_fast(down: Touchdown) -> Iterator[str]:
 def _not_home(sortie: Sortie, down: Touchdown | None, on_ground: bool) -> str | None:
     if sortie.last_enu_m is None:
         return "was never seen"
-    away_m = _from_pad_m(sortie, down.position_enu_m if down else sortie.last_enu_m)
+    away_m = sortie.from_pad_m(down.position_enu_m if down else sortie.last_enu_m)
     if down and away_m > HOME_WITHIN_M:
         return f"came down {away_m:.1f} m from its pad"
     if down and (on_ground or down.hard):

@@ -63,9 +63,11 @@ class FlightPlan(Model):
     ground_station: str | None = None
     ready_timeout_s: float = 60.0
     endurance_s: float = ENDURANCE_MINUTES * 60  # of a full battery, hovering in still air
+    endurance_stated: bool = False  # by the user, so it can stand in for a battery that gives no reading
     position_error_m: float = ESTIMATE_ERROR_M  # of the embedded autopilot, as is the next
     link_delay_s: float = 0.0  # each way
     notices: tuple[str, ...] = ()  # what the crew is told before take-off
+    flight_id: str = ""  # so that a command for one flight is not taken by the next
     key: str | None = Field(None, repr=False)  # it authenticates messages that cross a network
 
     @property

@@ -1,13 +1,16 @@
 """What a crew should know of a flight before it takes off."""
 
+import numpy as np
+
 from covey.policy.spec import Spec
 from covey.reports.terminal import counted
 from covey.tasks.base import Scene
+from covey_flight.ground.mission.forecast import farthest_m
 from covey_flight.onboard.safety.layers import layer_count
 from covey_flight.plan import FlightPlan
 
 
-def notices(plan: FlightPlan, trained: Spec, scene: Scene) -> tuple[str, ...]:
+def notices(plan: FlightPlan, trained: Spec, scene: Scene, pads_enu_m: np.ndarray) -> tuple[str, ...]:
     assert trained.flight
     fence, limits, found = plan.layout.fence, plan.limits, []
     own, here = trained.flight.metres_per_unit, plan.scale.metres_per_unit
@@ -21,6 +24,12 @@ def notices(plan: FlightPlan, trained: Spec, scene: Scene) -> tuple[str, ...]:
         found.append(
             f"{wind}, a vehicle that loses its position could come down "
             f"up to {plan.drift_m:.0f} m beyond the fence"
+        )
+    reach_m = plan.radio.ground and plan.radio.ground.range_m
+    if reach_m and plan.simulated and (far_m := farthest_m(plan, pads_enu_m)) > reach_m:
+        found.append(
+            f"the task reaches {far_m:.0f} m from the pads, and the ground's link only {reach_m:g} m: "
+            "a vehicle that flies beyond it leaves the task and comes home"
         )
     radio_may_fail = plan.vehicles > 1 and (not plan.simulated or plan.radio.ground is not None)
     if radio_may_fail and (count := layer_count(fence.max_height_m, limits)) < plan.vehicles:

@@ -5,13 +5,13 @@ import shlex
 import shutil
 import signal
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from covey.errors import CoveyError, InputError
+from covey.files import stored_json
 from covey.reports import flight_log
 from covey.reports.flight_summary import UNFINISHED
 from covey_flight import keyfile
@@ -153,7 +153,7 @@ class Flight:
         return keyfile.retire_key(self.plan, self._path) if self.plan.key else None
 
     def _summary(self) -> dict[str, Any] | None:
-        summary = _stored(self.out / flight_log.SUMMARY)
+        summary = stored_json(self.out / flight_log.SUMMARY)
         whole = summary.keys() >= {"completed", "landed", "failure"}
         return summary if whole and summary["failure"] != UNFINISHED else None
 
@@ -161,7 +161,7 @@ class Flight:
         from covey.reports.flight_page import finish_killed_flight
 
         statuses = [self.statuses.get(name) for name in self._vehicles or [LOOKOUT]]
-        seen = _stored(self.out / LOOKOUT_FILE)
+        seen = stored_json(self.out / LOOKOUT_FILE)
         if self._remote:
             landed = seen.get("landed", self.plan.vehicles if statuses == [0] else 0)
         else:
@@ -190,10 +190,3 @@ class Flight:
         command = [sys.executable, "-P", "-m", module, str(self._path), *arguments]
         held_back = ["env", "--block-signal=INT,USR1,USR2"]  # until the node is ready to act on them
         return [*held_back, *tethered(command, last_signal), "--ros-args"]
-
-
-def _stored(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing or cut short."""
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads(path.read_bytes()))
-    return {}

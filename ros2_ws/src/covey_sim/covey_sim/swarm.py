@@ -50,7 +50,7 @@ class Options(Model):
     rules: dict[str, Any] = Field(default_factory=dict)
     separation: float = Field(SEPARATION_M, ge=SEPARATION_M, le=100)
     wind: float = Field(0.0, ge=0, le=15)
-    endurance: float = Field(ENDURANCE_MINUTES, ge=0.5, le=600)
+    endurance: float | None = Field(None, ge=0.5, le=600)
     position_error: float | None = Field(None, ge=0, le=10)
     link_delay: float = Field(0.0, ge=0, le=5000)
     gui: bool = False
@@ -161,7 +161,9 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         layout=layout,
         radio=radio,
         limits=limits,
-        endurance_s=60 * options.endurance,
+        endurance_s=60 * (options.endurance or ENDURANCE_MINUTES),
+        endurance_stated=options.endurance is not None,
+        flight_id=secrets.token_hex(8) if mode == "fly" else "",
         position_error_m=error_m,
         link_delay_s=options.link_delay / 1000,
         seed=options.seed,
@@ -179,7 +181,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
     )
     starts = starts_enu_m(task, plan.episode_keys[0], plan)
     pads = plan.spread(starts, None if live.connect else layout.pads)
-    found: dict[str, Any] = {"notices": notices(plan, policy.spec, task.scene(0))}
+    found: dict[str, Any] = {"notices": notices(plan, policy.spec, task.scene(0), pads)}
     if plan.simulated:
         _check_pads(plan, pads, starts)
         found["pads_enu_m"] = tuple(map(tuple, pads.tolist()))

@@ -22,12 +22,14 @@ from covey_flight.plan import PLAN_FILE, FlightPlan
 COMMANDS = ("start", "hold", "resume", "home", "land")  # each is a method of Mission
 ANSWER_TIMEOUT_S = 15.0
 ASK_EVERY_S = 0.25
+_ROS_SETTINGS = ("ROS_", "RMW_", "FASTRTPS_", "FASTDDS_")
 
 Action = Callable[[], str | None]  # it returns why it did nothing, or None
 
 
 class Request(NamedTuple):
     id: str
+    flight_id: str
     command: str
 
 
@@ -45,7 +47,9 @@ def serve(node: PlanNode, actions: Mapping[str, Action]) -> None:
     send, answers = topics.ANSWERS.sender(node), dict[str, Answer]()
 
     def hear(request: Request) -> None:
-        if request.id not in answers:  # it is asked until the answer arrives, but done once
+        if request.flight_id != node.plan.flight_id:
+            answers[request.id] = Answer(request.id, "that flight has ended, and another has its ROS domain")
+        elif request.id not in answers:  # it is asked until the answer arrives, but done once
             act = actions.get(request.command, lambda: f"this flight takes only {', '.join(actions)}")
             answers[request.id] = Answer(request.id, act())
         send(answers[request.id]._asdict())
@@ -69,11 +73,12 @@ def ask(folder: Path, command: str, timeout_s: float = ANSWER_TIMEOUT_S) -> str 
     plan = FlightPlan.read(folder / PLAN_FILE)
     with suppress(FileNotFoundError):  # on another host, the user's own settings hold
         words = shlex.split((folder / "swarm.env").read_text())
-        os.environ.update(word.partition("=")[::2] for word in words if "=" in word)
+        settings = (word.partition("=")[::2] for word in words if "=" in word)
+        os.environ.update(setting for setting in settings if setting[0].startswith(_ROS_SETTINGS))
     rclpy.init(args=NO_LOG_FILES, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = PlanNode(f"crew_{os.getpid()}", "/swarm", plan, sim_time=False)
-        request, answers = Request(secrets.token_hex(8), command), dict[str, str | None]()
+        request, answers = Request(secrets.token_hex(8), plan.flight_id, command), dict[str, str | None]()
         send = topics.COMMANDS.sender(node)
         topics.ANSWERS.listen(node, lambda answer: answers.update([answer]), lambda fields: Answer(**fields))
         node.every_wall(ASK_EVERY_S, lambda: send(request._asdict()))

@@ -24,6 +24,7 @@ from covey_flight.onboard.messages import Beacon, Command, Fault, Order, Phase
 from covey_flight.plan import FlightPlan
 
 _WAITING = (Phase.CONNECTING, Phase.PREPARING, Phase.READY)
+_RELEASED, RELEASED_SILENT_S = (Phase.FAILSAFE, Phase.PILOTED), 5.0
 _FINISHED = (Phase.LANDED, Phase.GROUNDED)
 
 
@@ -35,6 +36,7 @@ class LookoutNode(PlanNode):
         self.on_duty = self._landing = False
         self.failure: str | None = None
         self.phases = np.full(plan.vehicles, Phase.CONNECTING.value)
+        self._heard_s = np.zeros(plan.vehicles)
         self._awaited: list[int] = []
         self._give_up_s = math.inf
         self._beacons = BeaconTray(plan.vehicles)
@@ -65,7 +67,8 @@ class LookoutNode(PlanNode):
 
     def _watch(self) -> None:
         shell, beacons = self._shell, self._beacons.take()
-        self.phases[beacons[:, Beacon.VEHICLE].astype(np.int64)] = beacons[:, Beacon.PHASE]
+        senders = beacons[:, Beacon.VEHICLE].astype(np.int64)
+        self.phases[senders], self._heard_s[senders] = beacons[:, Beacon.PHASE], time.monotonic()
         if not self.on_duty and (self.plan.own_mission or MISSION_EXITED in shell.signals):
             self.on_duty = True
             crew.serve(self, {"land": self._land})
@@ -77,9 +80,11 @@ class LookoutNode(PlanNode):
             self._keep_watch(heard=bool(len(beacons)))
 
     def _keep_watch(self, heard: bool) -> None:
-        aloft = np.flatnonzero(~np.isin(self.phases, _WAITING + _FINISHED)).tolist()
-        commanded = self.plan.own_mission and not self._landing
         now_s = time.monotonic()
+        # The process of a vehicle that Covey no longer flies may end before that vehicle is down.
+        left = np.isin(self.phases, _RELEASED) & (now_s - self._heard_s > RELEASED_SILENT_S)
+        aloft = np.flatnonzero(~np.isin(self.phases, _WAITING + _FINISHED) & ~left).tolist()
+        commanded = self.plan.own_mission and not self._landing
         if aloft and (math.isinf(self._give_up_s) or (commanded and heard)):
             self._give_up_s = now_s + self.plan.endurance_s
         if self._landing:
@@ -89,7 +94,7 @@ class LookoutNode(PlanNode):
             hint = "a second Ctrl-C stops waiting" if self._shell.stopping else land
             self.report(f"waiting for vehicle {', '.join(map(str, aloft))} to come down; {hint}")
             self._awaited = aloft
-        over = np.isin(self.phases, _FINISHED).all() if commanded else not aloft
+        over = (np.isin(self.phases, _FINISHED) | left).all() if commanded else not aloft
         if over or now_s > self._give_up_s:
             self._shell.finish()
 

@@ -4,15 +4,17 @@ import math
 from collections.abc import Generator
 
 from covey_flight.onboard import guidance
-from covey_flight.onboard.helm import STILL, Helm
+from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
+from covey_flight.onboard.safety.solver import capped
 from covey_flight.onboard.setup import until
 
 HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
 AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
 SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
-BLOCKED_S, STUCK_S = 4.0, 10.0
+STUCK_S = 10.0
+NEAR_GROUND_M, NEAR_GROUND_M_S = 2.0, 0.8  # it must not touch down sliding
 
 
 class Landing:
@@ -29,21 +31,23 @@ class Landing:
         if spot is None:
             spot = complex(*guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[:2])
             spot = spot if guard.airspace.routes.admits(spot) else guard.airspace.routes.entrance(spot)
-        moved_s = sank_s = link.now_s
+        wanted = spot
+        moved_s = sank_s = chosen_s = link.now_s
         while link.mode == OFFBOARD:
+            if link.now_s - chosen_s >= 1 and helm.height_m > NEAR_GROUND_M:  # another may come down there
+                spot, chosen_s = free_spot(guard, wanted, spot), link.now_s
             low = helm.height_m < HAND_OVER_HEIGHT_M or link.on_ground
             resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S
-            over_spot = guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)
-            east, north, _ = STILL if low and resting else over_spot
+            level = complex(*guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)[:2])
+            if helm.height_m < NEAR_GROUND_M:
+                level = 0j if low and resting else capped(level, NEAR_GROUND_M_S)
             unsure_m = abs(helm.estimate.jump_enu_m[2]) + guard.height_margin_m
             high = helm.position_enu_m[2] > slow_below_m + unsure_m
-            helm.steer((east, north, -guidance.SINK_M_S if high else -SLOW_SINK_M_S), landing=True)
+            helm.steer((level.real, level.imag, -guidance.SINK_M_S if high else -SLOW_SINK_M_S), landing=True)
             if not (low and resting):
                 moved_s = link.now_s
             if not resting:
                 sank_s = link.now_s
-            elif helm.hindered_by("separation") and not low and link.now_s - sank_s > BLOCKED_S:
-                spot, sank_s = free_spot(guard, spot, spot), link.now_s
             # PX4 starts its landing from the acceleration that it measures at that instant. Given the jolt
             # of touching down, it climbs at full thrust for many seconds. Ground that is higher than the pad
             # must not keep it in OFFBOARD for ever, but a peer below may.

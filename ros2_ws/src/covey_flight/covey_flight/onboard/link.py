@@ -39,6 +39,9 @@ class Link:
         self.intervals_us: dict[int, int] = {}
         self.events = events.Events()
         self.file_replies: deque[bytes] = deque(maxlen=32)
+        self.time_replies: deque[tuple[int, int]] = deque(
+            maxlen=256
+        )  # to anyone on the link: asked, and heard
         self.texts: deque[str] = deque(maxlen=20)
         self._log = log
         self._unanswered: dict[int, tuple[tuple[float, ...], int, float]] = {}  # values, confirmation, time
@@ -83,7 +86,9 @@ class Link:
 
     def _take(self, kind: str, message: Any) -> None:
         self.last_heard_s = self.now_s
-        if kind == "TIMESYNC" and not message.tc1:  # the autopilot's own request, and no reply to ours
+        if kind == "TIMESYNC":
+            if message.tc1:  # if not, it is the autopilot's own request
+                self.time_replies.append((message.ts1, message.tc1))
             return
         self.latest[kind], self.heard_s[kind] = message, self.now_s
         self.counts[kind] += 1

@@ -72,6 +72,23 @@ REASONS = (
 )
 
 
+class Pads:
+    """Where each vehicle took off. That stands, whatever a restarted process says later."""
+
+    def __init__(self, vehicles: int) -> None:
+        self.places_m = np.full((vehicles, 3), np.nan)  # east, north and height above the sea
+        self._left = np.zeros(vehicles, bool)
+        self._all_left = False
+
+    def hear(self, senders: np.ndarray, beacons: np.ndarray) -> None:
+        if self._all_left:
+            return
+        news = ~self._left[senders] & np.isfinite(beacons[:, Beacon.PAD]).all(axis=1)
+        self.places_m[senders[news]] = beacons[news, Beacon.PAD]
+        self._left[senders[news & (beacons[:, Beacon.PHASE] >= Phase.CLIMBING.value)]] = True
+        self._all_left = bool(self._left.all())
+
+
 class Order(NamedTuple):
     time_s: float
     command: Command
@@ -112,6 +129,10 @@ class Observation(NamedTuple):
     active: bool  # False if the task's rules have taken this vehicle out
     features: np.ndarray
     mask: np.ndarray | None = None
+
+    @property
+    def episode_step(self) -> tuple[int, int]:
+        return self.episode, self.step
 
     def pack(self) -> np.ndarray:
         return np.concatenate([self[:4], self.features, () if self.mask is None else self.mask])

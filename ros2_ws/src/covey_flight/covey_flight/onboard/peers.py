@@ -3,7 +3,7 @@
 import numpy as np
 
 from covey.policy.radio import Radio
-from covey_flight.onboard.messages import Beacon, Phase, Vector
+from covey_flight.onboard.messages import Beacon, Pads, Phase, Vector
 from covey_flight.onboard.safety import SafetyFilter
 from covey_flight.plan import TICK_S
 
@@ -20,7 +20,7 @@ class Peers:
         self._flying_at_s = np.full(vehicles, -np.inf)
         self._delayed = np.empty((0, Beacon.size(vehicles)))
         self._due_s = np.empty(0)
-        self.pads_m = np.full((vehicles, 3), np.nan)  # east, north and height above the sea
+        self.pads = Pads(vehicles)
 
     def hear(self, now_s: float, beacons: np.ndarray, position_enu_m: Vector, key: int, step: int) -> None:
         """`beacons` are those that have come since the last tick, oldest first."""
@@ -40,7 +40,7 @@ class Peers:
         """Beacons that have got through, from the peers themselves or by way of the ground."""
         senders, sent_s = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.TIME_S]
         self._safety.hear(now_s, senders, beacons[:, Beacon.STATE], np.maximum(now_s - sent_s, 0))
-        self.pads_m[senders] = beacons[:, Beacon.PAD]
+        self.pads.hear(senders, beacons)
         adrift = (beacons[:, Beacon.PHASE] == Phase.FAILSAFE.value) & np.isnan(
             beacons[:, Beacon.POSITION.start]
         )

@@ -98,8 +98,12 @@ class Pilot:
     def follow(self, leg: Leg) -> None:
         """Take the policy's next leg, and act on it now rather than at the next tick."""
         self.leg = leg
-        sound = self._helm.silent_for_s < 3 * TICK_S  # if not, the next tick must look for a fault first
-        if self.phase is Phase.FLYING and sound and self._link.mode == OFFBOARD:
+        # After a gap in the setpoints, the next tick must look for a fault first.
+        if (
+            self.phase is Phase.FLYING
+            and self._helm.silent_for_s < 3 * TICK_S
+            and self._link.mode == OFFBOARD
+        ):
             self._cruise()
 
     def land(self, kind: str = "", text: str = "") -> None:
@@ -120,10 +124,9 @@ class Pilot:
         return self._must_land or self._must_go_home
 
     def refuse(self, kind: str, text: str) -> None:
-        """Stay on the ground, for a reason found before the first tick."""
+        """Stay on the ground, for a reason that the vehicle's process has found."""
         self._report(kind, text, "it stays on the ground")
-        self._script.close()
-        self.phase, self.finished = Phase.GROUNDED, True
+        self._must_land = True
 
     @property
     def idle(self) -> bool:
@@ -298,7 +301,8 @@ class Pilot:
             raise Released(Phase.FAILSAFE, "link_lost", "the MAVLink link went silent", AUTOPILOT_LANDS)
         if self._landing.begun and link.mode == AUTO_LAND and (link.position_valid or link.on_ground):
             return
-        if not link.position_valid or link.age_s("LOCAL_POSITION_NED") > limit_s:
+        unplaced = self._helm.fresh and not self._helm.located
+        if unplaced or not link.position_valid or link.age_s("LOCAL_POSITION_NED") > limit_s:
             raise Released(Phase.FAILSAFE, *self._position_lost())
         if link.mode != OFFBOARD and not link.in_failsafe:
             text = "a pilot or a ground station changed the mode"

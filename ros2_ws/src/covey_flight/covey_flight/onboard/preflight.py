@@ -70,6 +70,9 @@ class Preflight:
                 and (yield from setup.set_parameters(link, guard))
             ):
                 raise Refused("setup_failed", "the autopilot did not take the fence")
+        if math.isnan(link.battery) and not plan.endurance_stated:
+            text = "it gives no battery reading: give --endurance as the minutes that its pack has left"
+            raise Refused("no_battery_reading", text)
         if link.battery < TAKE_OFF_BATTERY:
             raise Refused("low_battery", f"the battery is at {link.battery:.0%}, too low to take off")
 

@@ -38,9 +38,10 @@ class Timing:
 
     def tick(self) -> None:
         link = self._link
-        answer = link.latest.pop("TIMESYNC", None)
-        if answer and answer.tc1 and answer.ts1 in self._asked_ns:
-            self._offsets_s.append((answer.tc1 - answer.ts1) / 1e9)
+        while link.time_replies:
+            asked_ns, heard_ns = link.time_replies.popleft()
+            if asked_ns in self._asked_ns:
+                self._offsets_s.append((heard_ns - asked_ns) / 1e9)
         if link.system and link.now_s - self._asked_s >= (
             ASK_EVERY_S if self.measured else FIRST_ASK_EVERY_S
         ):

@@ -55,7 +55,7 @@ class Vehicle:
         self.agent = Agent(policy)
         self._peers = Peers(me, plan.vehicles, plan.radio, guard)
         self._ground = GroundLink(plan)
-        self._pads_m = self._peers.pads_m.copy()  # as the filter was last told
+        self._pads_m = self._peers.pads.places_m.copy()  # as the filter was last told
         self._inbox = Inbox(me, plan.vehicles, policy.width, plan.radio, plan.episode_keys)
         self._outgoing: list[Hidden | Decision | Fault] = []
         self._heartbeat_s = -math.inf
@@ -111,7 +111,7 @@ class Vehicle:
     def sense(self, observation: Observation) -> None:
         now_s, last = self.link.now_s, self.agent.observation
         self._early = observation if self._plan.simulated and observation.time_s > now_s + 1e-6 else None
-        if self._early or (last and last[1:3] == observation[1:3]):
+        if self._early or (last and last.episode_step == observation.episode_step):
             return
         arrived = self._hears_ground(RELIABLE_TRIES)
         if arrived:
@@ -150,7 +150,7 @@ class Vehicle:
             self._decide(observation)
             return
         vector = self.agent.hidden(layer) if observation.active else _NOTHING
-        episode, step = observation[1:3]
+        episode, step = observation.episode_step
         self._outgoing.append(
             Hidden(self.me, episode, step, layer, self._inbox.after_s, self._began_enu_m, vector)
         )
@@ -177,15 +177,17 @@ class Vehicle:
         if not self._delayed:
             self.pilot.follow(leg)
         heard = tuple(sorted(inbox.heard))
-        self._outgoing.append(Decision(self.me, *observation[1:3], inbox.used, np.atleast_1d(action), heard))
+        self._outgoing.append(
+            Decision(self.me, *observation.episode_step, inbox.used, np.atleast_1d(action), heard)
+        )
 
     @property
     def _datum_m(self) -> float | None:
         """The highest pad's height above the sea, NaN until all are known. A simulated site is level."""
-        return None if self._plan.simulated else float(self._peers.pads_m[:, 2].max())
+        return None if self._plan.simulated else float(self._peers.pads.places_m[:, 2].max())
 
     def _share_pads(self) -> None:
-        pads_m = self._peers.pads_m
+        pads_m = self._peers.pads.places_m
         pads_m[self.me] = self.helm.pad_m
         if pads_m.tobytes() != self._pads_m.tobytes() and np.isfinite(pads_m).all():
             self._pads_m, datum_m = pads_m.copy(), self._datum_m
@@ -193,8 +195,10 @@ class Vehicle:
             self.helm.guard.set_pads(np.column_stack([pads_m[:, :2], heights_m]))
 
     def _hears_ground(self, tries: int = 1) -> bool:
-        ground, place = self._ground, (self.helm.position_enu_m, self._peers.pads_m)
-        return ground.perfect or bool(ground.carries(self.link.now_s, self.me, *place, True, tries)[0])
+        ground, place = self._ground, (self.helm.position_enu_m, self._peers.pads.places_m)
+        return ground.perfect or bool(
+            ground.carries(self.link.now_s, self.me, *place, upwards=True, tries=tries)[0]
+        )
 
     def _radio_clock(self, now_s: float) -> tuple[int, int]:
         """The episode's key and step for the radio model. Steps count on while no task runs."""

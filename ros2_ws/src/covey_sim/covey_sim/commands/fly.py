@@ -6,7 +6,7 @@ from typer import Option
 
 from covey.commands.options import Loss, Overwrite, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
-from covey.sites.distances import ENDURANCE_MINUTES, SEPARATION_M
+from covey.sites.distances import SEPARATION_M
 from covey_sim.commands import shared
 
 
@@ -24,7 +24,7 @@ def fly(
     physics: shared.Physics = "embedded",
     separation: shared.Separation = SEPARATION_M,
     wind: shared.Wind = 0.0,
-    endurance: shared.Endurance = ENDURANCE_MINUTES,
+    endurance: shared.Endurance = None,
     position_error: shared.PositionError = None,
     link_delay: shared.LinkDelay = 0.0,
     connect: Annotated[

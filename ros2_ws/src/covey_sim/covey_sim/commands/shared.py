@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from covey.errors import CoveyError
-from covey.sites.distances import ESTIMATE_ERROR_M
+from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M
 
 Out = Annotated[Path, Option(help="The folder for the recording and the report.")]
 Seed = Annotated[int, Option(help="Which episodes; `covey eval` with this seed scores the same ones.")]
@@ -18,7 +18,8 @@ Wind = Annotated[
     float, Option(help="The mean wind in m/s. Margins allow for it, and the embedded autopilot flies in it.")
 ]
 Endurance = Annotated[
-    float, Option(metavar="MINUTES", help="How long a full battery hovers. Vehicles land with 20% left.")
+    float | None,
+    Option(metavar="MINUTES", help=f"How long a full battery hovers. Default: {ENDURANCE_MINUTES:g}."),
 ]
 PositionError = Annotated[
     float | None,

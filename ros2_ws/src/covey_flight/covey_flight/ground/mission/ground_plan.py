@@ -31,7 +31,9 @@ def unsafe_pads(positions_enu_m: np.ndarray, margins_m: np.ndarray, plan: Flight
     if len(outside):
         return f"vehicle {outside[0]} stands outside the fence"
     causes = [f"a wind of {limits.wind_m_s:g} m/s"] * bool(limits.wander_m(0))
-    causes += ["the link's delay or the position's error"] * bool(margins_m.max() > limits.wander_m(0) + 0.01)
+    causes += [
+        "the position's error" + " or the link's delay" * (plan.link_delay_s > 0 or not plan.simulated)
+    ] * bool(margins_m.max() > limits.wander_m(0) + 0.01)
     why = f", to allow for {' and '.join(causes)}" * bool(causes)
     tolerance_m = PAD_TOLERANCE_M if plan.simulated else ESTIMATED_PAD_TOLERANCE_M
 

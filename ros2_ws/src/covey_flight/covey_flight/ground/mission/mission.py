@@ -38,6 +38,7 @@ ARRIVED_M = 0.4
 STALLED_S = 12.0  # a transit that gets no nearer for this long is as good as it will be
 TRANSIT_S, SLOWEST_TRANSIT_M_S = 30.0, 1.0  # one that takes longer is going round in circles
 SETTLING_S = 5.0
+ALL_UP_S = 15.0  # for every vehicle to begin its take-off
 UNHEARD_S = 40.0
 REFILL_S = 3.0  # for a simulated battery to show that it is fresh
 # After any other fault a vehicle should still come home, and the verdict says so if it does not.
@@ -66,6 +67,7 @@ class Mission:
         self._ordered: Command | None = None
         self._took_off: tuple[float, float, int] | None = None  # simulation time, wall time, bytes so far
         self._in_episode = self._recording_lost = False
+        self._all_up_s = math.inf
         self._ground = GroundLink(plan)
         self._relaying = plan.vehicles > 1 and not (plan.simulated and plan.radio.instant)
         self._excused: set[int] = set()  # from coming home
@@ -95,7 +97,9 @@ class Mission:
     def hear_beacons(self, now_s: float, beacons: np.ndarray) -> None:
         if not self._ground.perfect:
             senders, places = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.POSITION]
-            beacons = beacons[self._ground.carries(now_s, senders, places, self.team.pads_m, upwards=False)]
+            beacons = beacons[
+                self._ground.carries(now_s, senders, places, self.team.pads.places_m, upwards=False)
+            ]
         self.team.hear(now_s, beacons)
         if self._relaying and len(beacons):
             self._outgoing.append(Relay(beacons))
@@ -126,7 +130,8 @@ class Mission:
         if math.isnan(self._epoch_s):
             self._epoch_s = now_s
         self._now_s, self.log.time_s, team.truth_enu_m = now_s, now_s - self._epoch_s, truth_enu_m
-        if self.log.origin:
+        # Before take-off, real vehicles are carried about and their estimates settle: that is not the flight.
+        if self.log.origin and (self._plan.simulated or self._took_off or self._over):
             self.log.recorder.track(self.log.time_s, team.scored_enu_m(now_s))
             if (broken := self.log.recorder.broken) and not self._recording_lost:
                 self._recording_lost = True
@@ -139,12 +144,17 @@ class Mission:
         for vehicle in team.review(now_s):
             outcome = "it flies home if it can, and else its autopilot lands it"
             self.fault("vehicle_lost", "the ground no longer hears it", outcome, vehicle)
+        waiting = team.in_phase(Phase.READY) & ~team.out
+        if self._took_off and self.command is Command.GO and waiting.any() and self._clock_s > self._all_up_s:
+            text = "it has not taken off: it does not hear the ground, or some of its peers"
+            self.fault("no_take_off", text, "the flight is called off", int(waiting.argmax()))
+            self._call_off()
         if not self._over and team.out.any():
             self._shortfall = f"vehicle {team.out.argmax()} dropped out"
             if team.in_phase(Phase.GROUNDED).any() or not self._took_off:
                 self._call_off("a vehicle cannot take off, so the flight is called off")
             elif team.out.all():
-                self._call_off("no vehicle is left flying")
+                self._call_off("no vehicle is left on task")
         if not self.holding:
             next(self._script, None)
         self._order()
@@ -238,6 +248,7 @@ class Mission:
             yield from self._come_down(Command.LAND)
             return
         self._took_off = (self._now_s, time.perf_counter(), self.team.bytes_sent)
+        self._all_up_s = self._clock_s + ALL_UP_S
         self.log.note("takeoff", "the swarm takes off")
         for index in range(len(plan.episode_keys)):
             if index:
@@ -363,7 +374,7 @@ class Mission:
     def _due_s(self) -> np.ndarray:
         """When each vehicle will be down, by its last beacon that held a position."""
         beacons, plan = self.team.beacons, self._plan
-        route_m = np.linalg.norm(beacons[:, Beacon.POSITION][:, :2] - self.team.pads_m[:, :2], axis=1)
+        route_m = np.linalg.norm(beacons[:, Beacon.POSITION][:, :2] - self.team.pads.places_m[:, :2], axis=1)
         height_m = plan.limits.task_top_m + pitch_m(plan.limits) * plan.vehicles * self.team.silent
         due_s = beacons[:, Beacon.TIME_S] + UNHEARD_S + route_m + 2 * height_m
         return np.full(plan.vehicles, np.inf) if plan.simulated else due_s

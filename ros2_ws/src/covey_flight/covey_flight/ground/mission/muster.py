@@ -9,6 +9,7 @@ from covey_flight.ground.mission.ground_plan import origin_around, unsafe_pads
 from covey_flight.ground.mission.logbook import Logbook
 from covey_flight.ground.mission.team import Team
 from covey_flight.onboard.messages import Beacon, Phase
+from covey_flight.onboard.safety.filter import HEIGHT_MARGIN_M
 from covey_flight.plan import FlightPlan
 
 STEPPED_M = 2.0  # pads that differ in height by this much are worth a word
@@ -37,6 +38,12 @@ def muster(
 
     pads_enu_m = team.beacons[:, Beacon.POSITION]
     if (step_m := -pads_enu_m[:, 2].min()) > STEPPED_M:
+        ceiling_m, top_m = plan.layout.fence.max_height_m, plan.limits.task_top_m
+        if top_m + step_m > ceiling_m - HEIGHT_MARGIN_M:
+            return (
+                f"the pads differ in height by {step_m:.1f} m, so a task {top_m:g} m above the highest "
+                f"does not fit under a ceiling {ceiling_m:g} m above the lowest"
+            )
         log.note("notice", f"the pads differ in height by {step_m:.1f} m: heights count from the highest")
     battery, delay_s = (
         float(team.beacons[:, Beacon.BATTERY].min()),

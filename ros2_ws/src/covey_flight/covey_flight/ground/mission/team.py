@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from covey_flight.onboard.messages import Beacon, Phase
+from covey_flight.onboard.messages import Beacon, Pads, Phase
 
-SILENT_AFTER_S = 3.0  # by then a vehicle that cannot hear the ground either has stopped
-SILENT_ON_PAD_S = 15.0  # nothing is at stake yet, so a poor link gets longer
+SILENT_AFTER_S = 3.0  # nothing waits for it any longer
+# It is given up when it would itself give the ground up. On the pad nothing is at stake, so it gets longer.
+LOST_AFTER_S, LOST_ON_PAD_S = 5.0, 15.0
 ON_GROUND_BELOW_M = 0.3
 
 
@@ -15,7 +16,7 @@ class Team:
         self.heard_s = np.full(vehicles, np.nan)
         self.beacons = np.full((vehicles, Beacon.size(vehicles)), np.nan)  # the last that held a position
         self.lat_lon_deg = np.full((vehicles, 2), np.nan)
-        self.pads_m = np.full((vehicles, 3), np.nan)  # east, north and height above the sea
+        self.pads = Pads(vehicles)
         self.truth_enu_m: np.ndarray | None = None
         self.silent = np.zeros(vehicles, bool)
         self.lost = np.zeros(vehicles, bool)  # it has been silent, and is given up even if it is heard again
@@ -26,7 +27,7 @@ class Team:
         senders = beacons[:, Beacon.VEHICLE].astype(np.int64)
         self.phases[senders], self.heard_s[senders] = beacons[:, Beacon.PHASE], now_s
         self.lat_lon_deg[senders] = beacons[:, Beacon.LAT_DEG : Beacon.LON_DEG + 1]
-        self.pads_m[senders] = beacons[:, Beacon.PAD]
+        self.pads.hear(senders, beacons)
         located = np.isfinite(beacons[:, Beacon.POSITION.start])
         self.beacons[senders[located]] = beacons[located]
         self.bytes_sent += beacons.nbytes
@@ -34,7 +35,9 @@ class Team:
     def review(self, now_s: float) -> list[int]:
         """Bring `out` up to date. Returns the vehicles that have just been lost."""
         self.silent = now_s - self.heard_s > SILENT_AFTER_S
-        overdue = self.silent & ((self.phases > Phase.READY.value) | (now_s - self.heard_s > SILENT_ON_PAD_S))
+        overdue = now_s - self.heard_s > np.where(
+            self.phases > Phase.READY.value, LOST_AFTER_S, LOST_ON_PAD_S
+        )
         news = overdue & ~self.lost & (self.phases < Phase.LANDED.value)
         self.lost |= news
         self.out |= self.lost | (self.phases >= Phase.LANDING.value)
@@ -63,7 +66,7 @@ class Team:
         """Where a vehicle cannot say that it has landed, only a simulator can."""
         down = (self.phases >= Phase.LANDED.value) | (self.phases <= Phase.READY.value)
         if self.truth_enu_m is not None:
-            mute = self.silent | self.in_phase(Phase.FAILSAFE) | self.in_phase(Phase.PILOTED)
+            mute = self.silent | self.lost | self.in_phase(Phase.FAILSAFE) | self.in_phase(Phase.PILOTED)
             down |= mute & (self.truth_enu_m[:, 2] < ON_GROUND_BELOW_M)
         return down
 

@@ -15,8 +15,8 @@ from covey_flight.onboard.safety.layers import layer_heights_m, pitch_m
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.silence import Silences
 
-VERDICT_S = 4.0  # by then the ground has relayed a silent peer's beacon, or given it up
-NOTICE_S = 5.5  # by then a vehicle that must climb is climbing
+VERDICT_S = 6.0  # by then the ground has relayed a silent peer's beacon, or given it up
+NOTICE_S = 7.0  # by then a vehicle that must climb is climbing
 LEAVING_S = 2.5  # it says that it is leaving its layer for this long: a peer that misses that will say so
 IN_LAYER_M = 0.8
 SLOWEST_CLIMB_M_S, SLOWEST_SINK_M_S, SLOWEST_CRUISE_M_S = 2.0, 1.0, 1.5

@@ -47,7 +47,7 @@ class SafetyFilter:
         self.fallback.assign_layers(self.ceiling_m)
         # The vehicle keeps these up to date.
         self.ground_m = 0.0  # the height of its own pad
-        self.height_margin_m = 0.0  # kept from the ceiling
+        self.height_margin_m = self.floor_margin_m = 0.0  # kept from the ceiling, and the lowest height
         self.margin_m = 0.0  # added to every distance, and told to the peers
         self.jump = 0j  # from the position that it flies by to the one that its autopilot believes
         self.jump_margin_m = 0.0  # added for peers, who cannot tell which it is at
@@ -185,7 +185,8 @@ class SafetyFilter:
             reasons.append("separation")
         climb = apart
         if not landing:
-            climb = max(climb, min((self.airspace.fence.min_height_m - stop_m) / limits.coast_s, 0.0))
+            lowest_m = self.airspace.fence.min_height_m + self.floor_margin_m
+            climb = max(climb, min((lowest_m - stop_m) / limits.coast_s, 0.0))
         headroom_m = self.ceiling_m - HEIGHT_MARGIN_M - self.height_margin_m - stop_m
         climb = min(climb, max(headroom_m / limits.coast_s, -limits.max_descent_m_s))
         if abs(climb - apart) > NOTICEABLE_M_S:
@@ -236,7 +237,11 @@ class SafetyFilter:
         reasons += [bound.reason for bound in binding]
         if peer is None:
             peer = next((bound.peer for bound in binding if bound.peer is not None), None)
-            if abs(wanted) > CREEPING_M_S and any(bound.reason == "separation" for bound in binding):
+            if (
+                abs(wanted) > CREEPING_M_S
+                and not own.descending
+                and any(bound.reason == "separation" for bound in binding)
+            ):
                 keep_m = self.limits.separation_m + self.margin_m + own.margin_m
                 self.detour.held_up(self.now_s, position, self.traffic.obstacles(), keep_m)
                 aside = sidestep(wanted, level, bounds, speed_m_s)
