@@ -45,8 +45,8 @@ def verdict(info: FlightInfo, survey: Survey, ending: Ending) -> dict[str, Any]:
             landed += 1
         if stray := sortie.stray:
             away_m = sortie.from_pad_m(stray.position_enu_m)
-            text = f"touched the ground {away_m:.1f} m from its pad, and flew on"
-            breaches.add(Breach(stray.time_s, vehicle, "ground_contact", text))
+            touch = f"touched the ground {away_m:.1f} m from its pad, and flew on"
+            breaches.add(Breach(stray.time_s, vehicle, "ground_contact", touch))
         judged = down or (ending.tracked and (sortie.flew or (took_off and sortie.pad_enu_m is None)))
         if vehicle in ending.due_home and judged and (text := _not_home(sortie, down, on_ground)):
             breaches.add(Breach(down.time_s if down else survey.end_s, vehicle, "not_home", text))

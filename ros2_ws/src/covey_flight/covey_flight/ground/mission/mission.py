@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from covey.errors import InputError
 from covey.policy.runner import Runner
 from covey.tasks.base import Scene
 from covey_flight.ground.mission.episodes import ONLY_ENV, Episodes, Fix
 from covey_flight.ground.mission.forecast import CUT_BEFORE_S
+from covey_flight.ground.mission.homecoming import await_landings
 from covey_flight.ground.mission.logbook import Logbook
 from covey_flight.ground.mission.muster import muster
 from covey_flight.ground.mission.team import Team
+from covey_flight.ground.mission.transit import Transit
 from covey_flight.ground_link import GroundLink
 from covey_flight.onboard.messages import (
     REASONS,
@@ -28,22 +29,14 @@ from covey_flight.onboard.messages import (
     Phase,
     Relay,
 )
-from covey_flight.onboard.safety.layers import pitch_m
 from covey_flight.plan import FlightPlan, tick_number
 
 Outgoing = Order | Relay | dict[int, Observation] | Scene
 
 ORDER_EVERY_S = 0.45
-ARRIVED_M = 0.4
-STALLED_S = 12.0  # a transit that gets no nearer for this long is as good as it will be
-TRANSIT_S, SLOWEST_TRANSIT_M_S = 30.0, 1.0  # one that takes longer is going round in circles
-SETTLING_S = 5.0
 ALL_UP_S = 15.0  # for every vehicle to begin its take-off
-UNHEARD_S = 40.0
-REFILL_S = 3.0  # for a simulated battery to show that it is fresh
 # After any other fault a vehicle should still come home, and the verdict says so if it does not.
 CANNOT_COME_HOME = ("link_lost", "process_stalled", "position_lost", "gnss_lost", "poor_position", "pilot")
-_DETOUR = 1 << REASONS.index("detour")
 
 
 class Mission:
@@ -254,7 +247,9 @@ class Mission:
             if index:
                 episodes.next()
             self._outgoing.append(episodes.task.scene(0))
-            if not (yield from self._transit(episodes.starts_enu_m)):
+            transit = Transit(plan, self.team, episodes.starts_enu_m)
+            self.command, self._goals_enu_m, self._ordered = Command.GO, transit.goals_enu_m, None
+            if not (yield from transit.follow(lambda: self._clock_s, self.log)):
                 self.fault(
                     "low_battery", "the battery did not last to the episode's start", "everyone flies home"
                 )
@@ -262,38 +257,6 @@ class Mission:
             if not (yield from self._fly_episode()) and not plan.simulated:
                 break
         yield from self._come_down(Command.HOME)
-
-    def _transit(self, starts_enu_m: np.ndarray) -> Generator[None, None, bool]:
-        """False if the battery runs low on the way."""
-        team = self.team
-        margin_m = float(np.median(team.beacons[:, Beacon.MARGIN_M]))
-        try:
-            spots_enu_m = self._plan.spread(starts_enu_m, margin_m=margin_m)
-        except InputError:  # the filter keeps them apart all the same
-            spots_enu_m = starts_enu_m[:, :2]
-        self.command, self._goals_enu_m = Command.GO, np.column_stack([spots_enu_m, starts_enu_m[:, 2]])
-        nearest_m, began_s, progress_s = math.inf, self._clock_s, self._clock_s
-        farthest_m = np.linalg.norm(team.beacons[:, Beacon.POSITION] - self._goals_enu_m, axis=1)[
-            ~team.out
-        ].max()
-        deadline_s, self._ordered = began_s + TRANSIT_S + farthest_m / SLOWEST_TRANSIT_M_S, None
-        while True:
-            yield
-            if self._clock_s - began_s > REFILL_S and team.spare_s < CUT_BEFORE_S:
-                return False
-            beacons = team.beacons[~team.out]
-            left_m = np.linalg.norm(beacons[:, Beacon.POSITION] - self._goals_enu_m[~team.out], axis=1)
-            aloft = (team.in_phase(Phase.FLYING) | team.out).all()
-            if aloft and left_m.max() < ARRIVED_M + margin_m and team.spare_s >= CUT_BEFORE_S:
-                return True
-            going_round = (beacons[:, Beacon.REASONS].astype(np.int64) & _DETOUR).any()
-            if not aloft or going_round or left_m.sum() < nearest_m - 0.5:
-                nearest_m, progress_s = left_m.sum(), self._clock_s
-            if self._clock_s - progress_s > STALLED_S or (aloft and self._clock_s > deadline_s):
-                self.log.note(
-                    "transit", f"the transit ends with a vehicle {left_m.max():.1f} m from its place"
-                )
-                return True
 
     def _fly_episode(self) -> Generator[None, None, bool]:
         """False if the battery cuts it short."""
@@ -346,35 +309,10 @@ class Mission:
             self.episodes.end(self.log.recorder, self.log.time_s, cut_short)
 
     def _come_down(self, command: Command) -> Generator:
-        team, self.command = self.team, command
-        if self._took_off:
-            self.log.note(
-                *(
-                    ("return", "the swarm flies home")
-                    if command is Command.HOME
-                    else ("landing", "the swarm lands")
-                )
-            )
-        began_s = self._clock_s
-        yield
-        # No battery lasts longer. A vehicle that cannot be heard has as long as it could need.
-        while self._clock_s - began_s < self._plan.endurance_s + SETTLING_S:
-            # A vehicle says LANDED or GROUNDED only when it has put the autopilot's parameters back.
-            busy = (team.phases < Phase.FAILSAFE.value) & ~team.silent & np.isfinite(team.heard_s)
-            awaited = ~(team.on_ground | team.in_phase(Phase.PILOTED)) & (self._now_s < self._due_s())
-            if not (busy | awaited).any():
-                break
-            yield
-        # A simulator shows a mute vehicle low, but not that it has settled and disarmed.
-        deadline_s = self._clock_s + SETTLING_S * (team.on_ground & (team.phases < Phase.LANDED.value)).any()
-        while self._took_off and self._clock_s < deadline_s:
-            yield
+        self.command = command
+        if self._took_off and command is Command.HOME:
+            self.log.note("return", "the swarm flies home")
+        elif self._took_off:
+            self.log.note("landing", "the swarm lands")
+        yield from await_landings(self._plan, self.team, lambda: self._now_s, self.took_off)
         self.command = Command.END
-
-    def _due_s(self) -> np.ndarray:
-        """When each vehicle will be down, by its last beacon that held a position."""
-        beacons, plan = self.team.beacons, self._plan
-        route_m = np.linalg.norm(beacons[:, Beacon.POSITION][:, :2] - self.team.pads.places_m[:, :2], axis=1)
-        height_m = plan.limits.task_top_m + pitch_m(plan.limits) * plan.vehicles * self.team.silent
-        due_s = beacons[:, Beacon.TIME_S] + UNHEARD_S + route_m + 2 * height_m
-        return np.full(plan.vehicles, np.inf) if plan.simulated else due_s
