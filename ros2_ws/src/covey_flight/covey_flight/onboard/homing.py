@@ -12,7 +12,7 @@ from covey_flight.onboard.safety.layers import HEADROOM_M, lowest_m, pitch_m
 
 MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
 WINDING = 1.1  # corners and peers lengthen a route
-ARRIVAL_S, QUEUE_S = 12.0, 1.5  # to stop and touch down; and for each other vehicle at the pads
+ARRIVAL_S, QUEUE_S = 11.0, 1.5  # to stop and touch down; and for each other vehicle at the pads
 MOST_QUEUED = 20
 REPLAN_AFTER_M = 5.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
@@ -31,7 +31,8 @@ def cruise_m_s(limits: Limits, delay_s: float) -> float:
 
 def homing_s(route_m: float, height_m: float, vehicles: int, limits: Limits, delay_s: float) -> float:
     """From turning for home to standing on the pad."""
-    flying_s = WINDING * route_m / cruise_m_s(limits, delay_s) + max(height_m, 0) / guidance.SINK_M_S
+    sinking_s = (max(height_m, 0) + limits.height_error_m) / guidance.SINK_M_S
+    flying_s = WINDING * route_m / cruise_m_s(limits, delay_s) + sinking_s
     return flying_s + ARRIVAL_S + QUEUE_S * min(vehicles - 1, MOST_QUEUED)
 
 

@@ -12,9 +12,10 @@ from covey_flight.onboard.setup import until
 
 HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
 AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
-SLOW_BELOW_M, SLOW_SINK_M_S = 3.0, 0.7
+SLOW_BELOW_M, SLOW_SINK_M_S = 1.5, 0.7  # above wherever the ground may be
 STUCK_S = 10.0
-NEAR_GROUND_M, NEAR_GROUND_M_S = 2.0, 0.8  # it must not touch down sliding
+LAST_CHOICE_M = 2.0
+SLOW_LEVEL_M_S = 0.8  # it must not touch down sliding
 
 
 class Landing:
@@ -22,27 +23,27 @@ class Landing:
         self._link, self._helm = link, helm
         self.begun = False
 
-    def fly(self, spot: complex | None) -> Generator:
-        """Onto `spot`, which is at or by its pad, or else where it is. It ends only with the flight."""
+    def fly(self, pad: complex | None, spot: complex) -> Generator:
+        """Onto its pad, or `spot` beside it; with no pad, where it is. It ends only with the flight."""
         link, helm, guard = self._link, self._helm, self._helm.guard
         self.begun = True
         # Away from its own pad, the ground may be as high as the highest.
-        slow_below_m = SLOW_BELOW_M + (0.0 if spot is None else guard.ground_m)
-        if spot is None:
+        slow_below_m = SLOW_BELOW_M + guard.limits.height_error_m + (0.0 if pad is None else guard.ground_m)
+        if pad is None:
             spot = complex(*guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[:2])
             spot = spot if guard.airspace.routes.admits(spot) else guard.airspace.routes.entrance(spot)
-        wanted = spot
+        wanted = spot if pad is None else pad
         moved_s = sank_s = chosen_s = link.now_s
         while link.mode == OFFBOARD:
-            if link.now_s - chosen_s >= 1 and helm.height_m > NEAR_GROUND_M:  # another may come down there
+            if link.now_s - chosen_s >= 1 and helm.height_m > LAST_CHOICE_M:  # another may come down there
                 spot, chosen_s = free_spot(guard, wanted, spot), link.now_s
             low = helm.height_m < HAND_OVER_HEIGHT_M or link.on_ground
             resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S
             level = complex(*guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)[:2])
-            if helm.height_m < NEAR_GROUND_M:
-                level = 0j if low and resting else capped(level, NEAR_GROUND_M_S)
             unsure_m = abs(helm.estimate.jump_enu_m[2]) + guard.height_margin_m
             high = helm.position_enu_m[2] > slow_below_m + unsure_m
+            if not high:
+                level = 0j if low and resting else capped(level, SLOW_LEVEL_M_S)
             helm.steer((level.real, level.imag, -guidance.SINK_M_S if high else -SLOW_SINK_M_S), landing=True)
             if not (low and resting):
                 moved_s = link.now_s

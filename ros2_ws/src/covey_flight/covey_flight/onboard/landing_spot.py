@@ -5,7 +5,7 @@ import shapely
 
 from covey_flight.onboard.safety import Posture, SafetyFilter
 
-SEARCH_M, SEARCH_STEP_M = 20.0, 0.5
+SEARCH_M, SEARCH_STEP_M, NEAR_M = 20.0, 0.5, 2.0
 
 
 def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
@@ -24,10 +24,15 @@ def free_spot(guard: SafetyFilter, pad: complex, chosen: complex) -> complex:
     candidates = pad + offsets[np.abs(offsets).argsort(kind="stable")]
     awaited = (table.postures < Posture.SETTLED.value) & (np.abs(table.pads - pad) < 2 * SEARCH_M)
     awaited[table.me] = False
-    clear = (np.abs(candidates[:, None] - spots) > keep_m - slack_m / 2).all(axis=1)
     apart_m = guard.limits.separation_m + 2 * guard.margin_m - slack_m
-    clear &= (np.abs(candidates[:, None] - table.pads[awaited]) > apart_m).all(axis=1)
+    clear = (np.abs(candidates[:, None] - table.pads[awaited]) > apart_m).all(axis=1)
     room = guard.airspace.routes.roomy.buffer(-guard.margin_m)
     for places in (candidates, candidates + guard.jump):
         clear &= shapely.contains_xy(room, places.real, places.imag)
+    gaps_m = (np.abs(candidates[:, None] - spots) - keep_m).min(axis=1, initial=np.inf)
+    # Among crowded pads, the roomiest spot that the filter allows is better than a clear one far off.
+    near = clear & (np.abs(candidates - pad) <= NEAR_M)
+    clear &= gaps_m > -slack_m / 2
+    if not (clear & near).any() and gaps_m.max(where=near, initial=-np.inf) > -1.6 * slack_m:
+        return complex(candidates[np.where(near, gaps_m, -np.inf).argmax()])
     return complex(candidates[clear.argmax()]) if clear.any() else pad

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Generator
 
-from covey.sites.distances import HOME_WITHIN_M
 from covey_flight.onboard import guidance
 from covey_flight.onboard.battery import Battery
 from covey_flight.onboard.guidance import Leg
@@ -252,19 +251,17 @@ class Pilot:
             self._cruise()
             yield
         self.phase = Phase.LANDING
-        spot = None
-        if not link.on_ground and (
-            yield from self._homing.fly(lambda: self._must_land, lambda: self.spare_s)
-        ):
-            spot = self._homing.spot
-            if (beside_m := abs(spot - self._homing.pad)) > 0:
-                outcome = "it lands on the nearest free spot" * (beside_m > HOME_WITHIN_M)
-                self._report(
-                    "pad_taken", f"its pad is not clear, so it lands {beside_m:.1f} m from it", outcome
+        homing, pad = self._homing, None
+        if not link.on_ground and (yield from homing.fly(lambda: self._must_land, lambda: self.spare_s)):
+            pad = homing.pad
+            if homing.spot != pad:
+                text = (
+                    f"its pad is not clear: the nearest free spot is {abs(homing.spot - pad):.1f} m off"
                 )
+                self._report("pad_taken", text, "")
         elif not link.on_ground:
             self.land("stranded", "its way home is blocked")
-        yield from self._landing.fly(spot)
+        yield from self._landing.fly(pad, homing.spot)
 
     def _cruise(self) -> None:
         helm, now_s = self._helm, self._link.now_s

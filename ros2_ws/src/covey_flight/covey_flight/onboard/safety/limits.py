@@ -32,9 +32,14 @@ class Limits(Model):
         return (self.separation_m - LEAST_APART_M) / 2
 
     @property
+    def height_error_m(self) -> float:
+        """How far two estimated heights may differ in error: each errs 1.5 times as much as a position."""
+        return 3 * self.position_error_m
+
+    @property
     def vertical_m(self) -> float:
-        """Between the estimates of two vehicles, one above the other. Heights err 1.5 times as much."""
-        return LEAST_ABOVE_M + 3 * self.position_error_m
+        """Between the estimates of two vehicles, one above the other."""
+        return LEAST_ABOVE_M + self.height_error_m
 
     @property
     def overlap_m(self) -> float:

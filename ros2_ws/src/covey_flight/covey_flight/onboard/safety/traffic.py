@@ -64,10 +64,11 @@ class Traffic:
         """The peers that will not move out of the way, and how far each must be kept."""
         table = self.table
         silent = now_s - table.sent_s > self.limits.silence_s
-        off_pad = np.abs(table.spots - table.pads) > ON_PAD_M
-        stays = (table.postures >= Posture.SETTLED.value) | (off_pad & ~self.fallback.left) & (
-            silent | (table.postures == Posture.DESCENDING.value)
-        )
+        from_pad_m = np.abs(table.spots - table.pads)
+        off_pad = from_pad_m > ON_PAD_M
+        stays = (table.postures >= Posture.SETTLED.value) | silent & off_pad & ~self.fallback.left
+        # One that is coming down near its own pad has only been pushed aside.
+        stays |= (table.postures == Posture.DESCENDING.value) & (from_pad_m > 2 * ON_PAD_M)
         keep_m = self.limits.separation_m + margin_m + table.margins_m + ADRIFT_M * (silent & off_pad)
         return table.spots[stays], keep_m[stays]
 
