@@ -124,6 +124,17 @@ def test_a_refusal_at_the_last_moment_brings_the_others_back(stage):
     assert not flown["episodes"] and not rehearsal.fleet.armed.any()
 
 
+@pytest.mark.parametrize("failing_s", [6, 10.5, 11.5])
+def test_a_check_that_fails_for_a_while_delays_the_take_off_and_no_more(stage, failing_s):
+    rehearsal = stage(vehicles=1, steps=1)
+    while rehearsal.vehicles[0].pilot.phase is not Phase.ARMING:
+        rehearsal.step()
+    rehearsal.fleet.fail_arming_check(0, "accelerometer")
+    mended_s = rehearsal.fleet.time_s + failing_s
+    flown = rehearsal.run(lambda each: each.fleet.time_s > mended_s and each.fleet.fail_arming_check(0, None))
+    assert flown["completed"]
+
+
 def test_a_weak_battery_does_not_take_off(stage):
     assert "18%" in stage("coverage", "battery:1@0").run()["failure"]
 

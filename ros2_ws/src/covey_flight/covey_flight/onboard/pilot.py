@@ -11,7 +11,7 @@ from covey_flight.onboard.homing import ARRIVAL_S, Homing
 from covey_flight.onboard.landing import Landing
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
 from covey_flight.onboard.messages import Command, Order, Phase, Vector
-from covey_flight.onboard.preflight import Preflight, Refused
+from covey_flight.onboard.preflight import ANSWER_S, Preflight, Refused
 from covey_flight.onboard.safety import Posture
 from covey_flight.onboard.setup import Steps, until
 from covey_flight.plan import TICK_S, FlightPlan
@@ -146,7 +146,9 @@ class Pilot:
                     self._report("disarmed", "the autopilot disarmed it", "it stays on the ground")
                 end = Phase.LANDED
             elif self.preflight.asked_to_arm:  # it may have armed since its last heartbeat
-                yield from until(link, lambda: False, 1.5, lambda: link.ask_arming(False))
+                yield from until(link, lambda: False, ANSWER_S, lambda: link.ask_arming(False))
+                if link.armed:
+                    raise Released(Phase.FAILSAFE, "still_armed", "it would not disarm", AUTOPILOT_LANDS)
         except Released as release:
             self.phase, *fault = release.args
             # The heartbeat that shows a failsafe can come before the message that shows its cause.
@@ -255,9 +257,7 @@ class Pilot:
         if not link.on_ground and (yield from homing.fly(lambda: self._must_land, lambda: self.spare_s)):
             pad = homing.pad
             if homing.spot != pad:
-                text = (
-                    f"its pad is not clear: the nearest free spot is {abs(homing.spot - pad):.1f} m off"
-                )
+                text = f"its pad is not clear: the nearest free spot is {abs(homing.spot - pad):.1f} m off"
                 self._report("pad_taken", text, "")
         elif not link.on_ground:
             self.land("stranded", "its way home is blocked")

@@ -21,6 +21,8 @@ SETTLING_S = 5.0  # for an estimator that has only just begun to use its receive
 STICK_OVERRIDE, IN_OFFBOARD = "COM_RC_OVERRIDE", 2
 SLOW_CLOCK = 0.8  # of an autopilot's, against the wall's: a simulation that does not keep up
 LINK_GONE_S = 5.0
+ARMING_S = 12.0  # a check that has only just passed may fail again for some seconds
+ANSWER_S = 3.0  # for the last request to arrive, and a heartbeat to show what came of it
 
 
 class Preflight:
@@ -97,7 +99,8 @@ class Preflight:
                 self.asked_to_arm = True
                 link.ask_arming(True)
 
-        if not (yield from until(link, lambda: link.armed, 6, ask)):
+        yield from until(link, lambda: link.armed, ARMING_S, ask)
+        if not (yield from until(link, lambda: link.armed, ANSWER_S)):
             yield from self._readiness.refuse("arming was refused")
 
     def sink_faster(self, for_as_long_as: Callable[[], bool]) -> Generator:
