@@ -78,6 +78,13 @@ def test_the_last_to_a_pad_in_the_middle_gets_there_over_the_others(stage, tmp_p
     assert home(flown) and np.argmax([landing["time_s"] for landing in flown["landings"]]) == middle
 
 
+def test_a_vehicle_whose_link_is_cut_in_wind_is_known_to_lie_where_it_was(stage):
+    rehearsal = stage("coverage", "link:1@15", vehicles=2, steps=20, wind=6)
+    flown, guard = rehearsal.run(), rehearsal.vehicles[0].helm.guard
+    assert not guard.fallback.gone[1] and "layer" not in flown["interventions"]
+    assert abs(guard.table.spots[1] - rehearsal.fleet.physics.position_enu_m[1, :2] @ (1, 1j)) < 3
+
+
 def test_a_vehicle_lands_beside_its_pad_if_another_has_come_down_on_it(stage):
     rehearsal = stage(vehicles=2, steps=15)
     pad = rehearsal.plan.pads_enu_m[0]

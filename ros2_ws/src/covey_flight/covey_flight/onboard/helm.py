@@ -67,8 +67,13 @@ class Helm:
         self.position_enu_m = UNKNOWN if math.isnan(datum_m) else (east, north, altitude_m - datum_m)
         self.velocity_enu_m_s = estimate.velocity_enu_m_s
         if self.timing.delay_s and not link.on_ground:
+            steered = link.now_s - self._sent_s < FRESH_FOR_S  # if not, our last command says nothing
             self.position_enu_m, self.velocity_enu_m_s = guidance.predicted(
-                self.position_enu_m, self.velocity_enu_m_s, self._commands, link.now_s, self.timing.lead_s
+                self.position_enu_m,
+                self.velocity_enu_m_s,
+                self._commands if steered else (),
+                link.now_s,
+                self.timing.lead_s,
             )
 
     def rest(self) -> None:

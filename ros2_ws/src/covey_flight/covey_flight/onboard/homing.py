@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 
 from covey_flight.onboard import guidance
 from covey_flight.onboard.helm import Helm
+from covey_flight.onboard.landing import descent_s
 from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import Link
 from covey_flight.onboard.safety import Limits, Posture
@@ -12,14 +13,14 @@ from covey_flight.onboard.safety.layers import HEADROOM_M, lowest_m, pitch_m
 
 MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
 WINDING = 1.1  # corners and peers lengthen a route
-ARRIVAL_S, QUEUE_S = 11.0, 1.5  # to stop and touch down; and for each other vehicle at the pads
+ARRIVAL_S, QUEUE_S = 10.0, 1.5  # to stop and touch down; and for each other vehicle at the pads
 MOST_QUEUED = 20
 REPLAN_AFTER_M = 5.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
-# Over another vehicle it could not land if it failed. So it passes over one only once it has been held up, or
-# has little time to spare.
+# Over another vehicle it could not land if it failed. So it passes between those below only once it has been
+# held up, or has little time to spare, and straight over them only if that is not enough.
 OVERFLY_AFTER_S, HURRY_S = 4.0, 20.0
-CLIMB_OVER_AFTER_S, GIVE_UP_S = 8.0, 45.0
+CLIMB_OVER_AFTER_S, GIVE_UP_S = 10.0, 45.0
 NEAR_PAD_M = 25.0
 
 
@@ -31,8 +32,7 @@ def cruise_m_s(limits: Limits, delay_s: float) -> float:
 
 def homing_s(route_m: float, height_m: float, vehicles: int, limits: Limits, delay_s: float) -> float:
     """From turning for home to standing on the pad."""
-    sinking_s = (max(height_m, 0) + limits.height_error_m) / guidance.SINK_M_S
-    flying_s = WINDING * route_m / cruise_m_s(limits, delay_s) + sinking_s
+    flying_s = WINDING * route_m / cruise_m_s(limits, delay_s) + descent_s(height_m, limits)
     return flying_s + ARRIVAL_S + QUEUE_S * min(vehicles - 1, MOST_QUEUED)
 
 
@@ -83,7 +83,10 @@ class Homing:
                 nearest_m, progress_s = route_m, link.now_s
             if guard.fallback.awaiting or progress_s == link.now_s:
                 patient_s = link.now_s
-            guard.overfly |= link.now_s - progress_s > OVERFLY_AFTER_S or spare_s() < HURRY_S
+            held_s, hurried = link.now_s - progress_s, spare_s() < HURRY_S
+            guard.overfly |= held_s > OVERFLY_AFTER_S or hurried
+            if held_s > 2 * OVERFLY_AFTER_S or (hurried and held_s > OVERFLY_AFTER_S / 2):
+                guard.overfly_aside_m = 0.0
             if link.now_s - patient_s > GIVE_UP_S:
                 return False
             yield

@@ -3,19 +3,32 @@
 import math
 from collections.abc import Generator
 
+from covey.sites.distances import POSITION_ERROR_M
 from covey_flight.onboard import guidance
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
+from covey_flight.onboard.safety import Limits
 from covey_flight.onboard.safety.solver import capped
 from covey_flight.onboard.setup import until
 
 HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing takes over
 AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
-SLOW_BELOW_M, SLOW_SINK_M_S = 1.5, 0.7  # above wherever the ground may be
+SLOW_BELOW_M = 1.5  # above wherever the ground may be
+SLOW_SINK_M_S, UNSURE_SINK_M_S = 0.7, 0.5
 STUCK_S = 10.0
 LAST_CHOICE_M = 2.0
 SLOW_LEVEL_M_S = 0.8  # it must not touch down sliding
+
+
+def touchdown_m_s(limits: Limits) -> float:
+    """A vehicle that is unsure of its position is unsure of its speed too."""
+    return SLOW_SINK_M_S if limits.position_error_m <= POSITION_ERROR_M else UNSURE_SINK_M_S
+
+
+def descent_s(height_m: float, limits: Limits) -> float:
+    slow_m = min(max(height_m, 0), SLOW_BELOW_M + limits.height_error_m)
+    return (max(height_m, 0) - slow_m) / guidance.SINK_M_S + slow_m / touchdown_m_s(limits)
 
 
 class Landing:
@@ -44,7 +57,10 @@ class Landing:
             high = helm.position_enu_m[2] > slow_below_m + unsure_m
             if not high:
                 level = 0j if low and resting else capped(level, SLOW_LEVEL_M_S)
-            helm.steer((level.real, level.imag, -guidance.SINK_M_S if high else -SLOW_SINK_M_S), landing=True)
+            helm.steer(
+                (level.real, level.imag, -guidance.SINK_M_S if high else -touchdown_m_s(guard.limits)),
+                landing=True,
+            )
             if not (low and resting):
                 moved_s = link.now_s
             if not resting:

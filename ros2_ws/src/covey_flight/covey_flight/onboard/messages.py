@@ -42,7 +42,7 @@ class Beacon:
     STATE = slice(6, -6)  # the safety filter's part
     POSITION = slice(6, 9)
     VELOCITY = slice(9, 12)
-    MARGIN_M = -8
+    MARGIN_M, POSTURE = -8, -7
     PAD = slice(-6, -3)  # east, north, and height above the sea
     DELAY_S, BATTERY, SPARE_S = range(-3, 0)  # the last is how long until it must turn for home
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from covey.policy.radio import Radio
 from covey_flight.onboard.messages import Beacon, Pads, Phase, Vector
-from covey_flight.onboard.safety import SafetyFilter
+from covey_flight.onboard.safety import Posture, SafetyFilter
 from covey_flight.plan import TICK_S
 
 LIVE_FOR_S = 1.0
@@ -41,11 +41,10 @@ class Peers:
         senders, sent_s = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.TIME_S]
         self._safety.hear(now_s, senders, beacons[:, Beacon.STATE], np.maximum(now_s - sent_s, 0))
         self.pads.hear(senders, beacons)
-        adrift = (beacons[:, Beacon.PHASE] == Phase.FAILSAFE.value) & np.isnan(
-            beacons[:, Beacon.POSITION.start]
-        )
-        for row in adrift.nonzero()[0].tolist():
-            self._safety.hear_adrift(senders.item(row), sent_s.item(row))
+        postures = beacons[:, Beacon.POSTURE]
+        unplaced = (postures >= Posture.SETTLED.value) & np.isnan(beacons[:, Beacon.POSITION.start])
+        for row in unplaced.nonzero()[0].tolist():
+            self._safety.hear_unplaced(senders.item(row), sent_s.item(row), postures.item(row))
 
     def live(self, now_s: float) -> set[int]:
         """Those that a CommNet round waits for. A beacon that the radio model drops still counts here."""

@@ -8,7 +8,7 @@ from covey_flight.onboard.battery import Battery
 from covey_flight.onboard.guidance import Leg
 from covey_flight.onboard.helm import STILL, Helm
 from covey_flight.onboard.homing import ARRIVAL_S, Homing
-from covey_flight.onboard.landing import Landing
+from covey_flight.onboard.landing import Landing, descent_s
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
 from covey_flight.onboard.messages import Command, Order, Phase, Vector
 from covey_flight.onboard.preflight import ANSWER_S, Preflight, Refused
@@ -73,6 +73,8 @@ class Pilot:
     def posture(self) -> Posture:
         if self.phase is Phase.PILOTED:
             return Posture.PILOTED
+        if self.phase is Phase.FAILSAFE and not self._link.position_valid:
+            return Posture.ADRIFT
         if self.phase >= Phase.FAILSAFE:
             return Posture.SETTLED
         return Posture.DESCENDING if self._landing.begun else Posture.FREE
@@ -323,7 +325,7 @@ class Pilot:
             (self.land if delay_s > FLYING_DELAY_S else self.go_home)("slow_link", self._delay_words)
         if self.spare_s < 0:
             text = f"the battery is at {battery.share:.0%}"
-            if battery.lasts_s(LAST_BATTERY) < self._helm.height_m / guidance.SINK_M_S + ARRIVAL_S:
+            if battery.lasts_s(LAST_BATTERY) < descent_s(self._helm.height_m, self._plan.limits) + ARRIVAL_S:
                 self.land("low_battery", f"{text}, too little to get home")
             self.go_home("low_battery", text)
         if (jump_m := self._jump_m) > LARGEST_JUMP_M:

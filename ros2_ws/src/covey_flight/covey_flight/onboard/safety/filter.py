@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covey.sites.distances import LEAST_APART_M, POSITION_ERROR_M
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M, Airspace, Walls
 from covey_flight.onboard.safety.detour import Detour
 from covey_flight.onboard.safety.fallback import Fallback
@@ -53,6 +54,7 @@ class SafetyFilter:
         self.jump_margin_m = 0.0  # added for peers, who cannot tell which it is at
         self.max_speed_m_s = self.limits.max_speed_m_s
         self.overfly = False  # it may pass over what is well below it, where it could not land
+        self.overfly_aside_m = LEAST_APART_M + POSITION_ERROR_M  # but this far to one side
         self._climb_spot: complex | None = None
 
     @property
@@ -71,14 +73,15 @@ class SafetyFilter:
         self.now_s = now_s
         self.table.hear(now_s, peers, beacons, age_s)
 
-    def hear_adrift(self, peer: int, sent_s: float) -> None:
-        """This peer says that it has no position, and that its autopilot is bringing it down."""
-        if sent_s > self.table.sent_s[peer]:
+    def hear_unplaced(self, peer: int, sent_s: float, posture: float) -> None:
+        """This peer does not know where it is, and is no longer steered."""
+        if sent_s <= self.table.sent_s[peer]:
+            return
+        self.table.postures[peer] = Posture.PILOTED if posture == Posture.PILOTED else Posture.SETTLED
+        if posture == Posture.ADRIFT:
             self.traffic.adrift_s.setdefault(peer, sent_s)
-            self.table.postures[peer] = Posture.SETTLED
-            self.fallback.blown_away[peer] = (
-                abs(self.table.velocities[peer]) + self.limits.wind_m_s > MANOEUVRE_M_S
-            )
+            speed_m_s = abs(self.table.velocities[peer]) + self.limits.wind_m_s
+            self.fallback.blown_away[peer] = speed_m_s > MANOEUVRE_M_S
 
     def beacon(
         self,
@@ -132,7 +135,16 @@ class SafetyFilter:
         wanted, detouring = self._aimed(position, wanted, waypoint, clearance_m, reasons)
         speed_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
         margin_m = self.margin_m + self.jump_margin_m
-        own = Own(position, stop, up_m, speed_m_s, margin_m, self.overfly and not landing, landing)
+        own = Own(
+            position,
+            stop,
+            up_m,
+            speed_m_s,
+            margin_m,
+            self.overfly and not landing,
+            self.overfly_aside_m,
+            landing,
+        )
         traffic = self.traffic.clearance(now_s, own)
         if detouring and len(self.detour.avoided):
             self.detour.review(self.traffic.obstacles())

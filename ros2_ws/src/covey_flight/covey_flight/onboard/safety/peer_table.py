@@ -18,6 +18,7 @@ class Posture(IntEnum):
     DESCENDING = 2  # it lands where it is
     SETTLED = 3  # it is down, or its autopilot is bringing it down
     PILOTED = 4
+    ADRIFT = 5  # its autopilot is bringing it down with no position
 
 
 def beacon_size(vehicles: int) -> int:

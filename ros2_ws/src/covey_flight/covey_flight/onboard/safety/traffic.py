@@ -34,6 +34,7 @@ class Own(NamedTuple):
     speed_m_s: float  # it will fly no faster
     margin_m: float
     overfly: bool  # it may pass over what is well below it
+    aside_m: float  # keeping this far to one side of it
     descending: bool
 
 
@@ -109,7 +110,9 @@ class Traffic:
             under = (own.overfly or own.descending) and stays_up and top_m - own.up_m > limits.vertical_m
             if over or under:
                 self.passed.append(peer)
-                continue
+                if not (over and own.aside_m):
+                    continue
+                keep_m = own.aside_m
             bounds.append(self._bound(peer, age_s, own.position, own.stop, keep_m))
             if LATE_S < age_s <= limits.silence_s:
                 bounds += self._late_bounds(peer, age_s, own.stop, keep_m)
