@@ -69,10 +69,12 @@ def test_a_position_jump_is_an_event_and_widens_the_margins(stage, own_policy):
     rehearsal = stage(own_policy, "jump:0@12", task=HUNT, vehicles=2, steps=25)
     flown = rehearsal.run()
     one, other = (records.tracks(rehearsal.out, vehicle) for vehicle in range(2))
-    on_task = (one[:, 0] > 20) & (one[:, 0] < 33)
-    assert flown["completed"] and "8.0 m sideways" in events(rehearsal)["position_jump"]
-    assert np.linalg.norm(one - other, axis=1)[on_task].min() > 9.5
-    assert flown["landings"][0]["from_pad_m"] < 1
+    widened = one[:, 0] > 20
+    assert "8.0 m sideways" in events(rehearsal)["position_jump"]
+    assert np.linalg.norm(one - other, axis=1)[widened].min() > 9.5
+    # It could be anywhere within 8 m, so it is the one to give way at the pads.
+    assert [(breach["kind"], breach["vehicle"]) for breach in flown["breaches"]] == [("not_home", 0)]
+    assert flown["landed"] == 2 and flown["landings"][1]["from_pad_m"] < 1
 
 
 def test_a_jump_on_the_pad_keeps_the_swarm_on_the_ground(stage):

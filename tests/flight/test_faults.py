@@ -124,6 +124,22 @@ def test_a_refusal_at_the_last_moment_brings_the_others_back(stage):
     assert not flown["episodes"] and not rehearsal.fleet.armed.any()
 
 
+def test_a_refused_vehicle_that_arms_all_the_same_calls_the_flight_off(stage, monkeypatch):
+    rehearsal = stage(vehicles=2)
+    while rehearsal.mission.command is not Command.GO:
+        rehearsal.step()
+    rehearsal.fleet.fail_arming_check(0, "accelerometer")
+    while not rehearsal.mission.failure:
+        rehearsal.step()
+    rehearsal.fleet.fail_arming_check(0, None)
+    link = rehearsal.vehicles[0].pilot._link
+    link.ask_arming(True)
+    monkeypatch.setattr(link, "ask_arming", lambda armed: None)
+    flown = rehearsal.run()
+    assert records.faults(flown) == [("arming_refused", 0), ("still_armed", 0)]
+    assert not any(episode["finished"] for episode in flown["episodes"]) and not rehearsal.fleet.armed.any()
+
+
 @pytest.mark.parametrize("failing_s", [6, 10.5, 11.5])
 def test_a_check_that_fails_for_a_while_delays_the_take_off_and_no_more(stage, failing_s):
     rehearsal = stage(vehicles=1, steps=1)

@@ -246,9 +246,11 @@ def test_touching_the_ground_away_from_the_pad_and_flying_on_fails_however_soft(
     assert named(summary) == [("ground_contact", 0)] and summary["landed"] == 1
 
 
+@pytest.mark.parametrize("unheard_rows", [0, 3])
 @pytest.mark.parametrize(("ceiling_m", "breached"), [(10, True), (15, False)])
-def test_the_ceiling_counts_from_the_lowest_pad(tmp_path, ceiling_m, breached):
+def test_the_ceiling_counts_from_the_lowest_pad(tmp_path, ceiling_m, breached, unheard_rows):
     instants = together(sortie((0, 0, -6), (0, 9, -6)), sortie((20, 0, 0)))  # they climb to 2 m and 8 m
+    instants[:unheard_rows, 0] = np.nan
     fence = Fence(keep_in=FIELD, ceiling_m=ceiling_m)
     assert (
         named(tracked(tmp_path, instants, [0, 1], fence=fence, physics="external"))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from covey.policy.radio import Partition, Radio
 from covey.sites.geometry import Zone
-from covey_flight.onboard.safety import Airspace, Limits, SafetyFilter, beacon_size, place_pads
+from covey_flight.onboard.safety import Airspace, Limits, Posture, SafetyFilter, beacon_size, place_pads
 from safety.point_masses import SLOPPY, X500, Swarm, box_fence
 
 STILL = (0.0, 0.0, 0.0)
@@ -161,6 +161,15 @@ def test_a_landing_waits_while_a_peer_is_below_and_while_it_is_outside_the_fence
     assert sinks_m_s((0, 0, 4.5), peer=(0.3, 0, 0)) == 0
     assert sinks_m_s((21, 0, 4.5), peer=(0, 0, 0)) == 0
     assert sinks_m_s((0, 0, 4.5), peer=(2.6, 0, 0)) == 1.4
+
+
+def test_a_peer_that_was_adrift_is_kept_clear_of_once_it_knows_its_place_again():
+    guard = SafetyFilter(Airspace(box_fence(20)), 0, [(-15, 0), (15, 0)])
+    guard.hear(0, [1], [guard.beacon((10, 0, 10), (-3, 0, 0), STILL)])
+    guard.hear_unplaced(1, 0.1, Posture.ADRIFT)
+    guard.step(2, (0, 0, 4), STILL, STILL)
+    guard.hear(20, [1], [guard.beacon((0.5, 0, 0), STILL, STILL, False, Posture.SETTLED)])
+    assert guard.step(20, (0, 0, 4), STILL, (0, 0, -0.7), landing=True).velocity_enu_m_s[2] >= 0
 
 
 def test_a_vehicle_gets_out_of_the_way_of_one_that_a_pilot_flies():

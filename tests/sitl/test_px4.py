@@ -110,7 +110,12 @@ def test_px4_without_its_gnss_is_stopped_and_brought_down_before_it_drifts_far(t
     flown, track = records.summary(flight.out), records.tracks(flight.out, 0)
     assert records.faults(flown) == [("gnss_lost", 0), ("position_lost", 0)] and flown["landed"] == 1
     air = track[(track[:, 0] >= flown["faults"][0]["time_s"]) & (track[:, 3] > 0.3)]
-    assert air[-1, 0] - air[0, 0] < 12 and np.linalg.norm(air[-1, 1:3] - air[0, 1:3]) < 6
+    # Covey holds the estimate still. SIH's dead reckoning can then be off by over 1 m/s.
+    assert air[-1, 0] - air[0, 0] < 12 and np.linalg.norm(air[-1, 1:3] - air[0, 1:3]) < 15
+    lost_ms, messages = 1000 * flown["faults"][0]["time_s"], records.tlog(flight.out / "vehicle_0.tlog")
+    local = [each for each in messages if each.get_type() == "LOCAL_POSITION_NED"]
+    estimates = [(each.x, each.y) for each in local if lost_ms < each.time_boot_ms < lost_ms + 4000]
+    assert np.ptp(estimates, axis=0).max() < 3
 
 
 @pytest.mark.slow

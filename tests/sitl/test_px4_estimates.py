@@ -102,9 +102,13 @@ def test_a_position_jump_is_an_event_and_widens_the_margins(field, own_policy):
     since = len(field.truth)
     flight.until_event("return")
     widened_m = field.apart_m(since).min()
-    assert flight.finish() == 0, flight.printed
-    assert widened_m > 6, "they are kept 2.5 m apart without the jump"
-    assert field.apart_m().min() > 1.5 and field.from_pads_m().max() < 4
+    # The false lever arm also corrupts the velocity, so PX4's jump can be a few metres or twenty.
+    status, flown = flight.finish(), records.summary(field.out)
+    assert set(records.faults(flown)) <= {("position_jump", 0)}, flight.printed
+    assert {breach["kind"] for breach in flown["breaches"]} <= {"not_home"}, flight.printed
+    assert status == bool(flown["faults"] or flown["breaches"])
+    assert widened_m > 4, "they are kept 2.5 m apart without the jump"
+    assert field.apart_m().min() > 1.5 and flown["landed"] == 2
 
 
 def test_half_a_second_of_delay_each_way_is_measured_and_hunters_stay_apart(field, own_policy):

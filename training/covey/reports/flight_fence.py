@@ -22,7 +22,7 @@ class FenceWatch:
     def __init__(self, fence: Fence, vehicles: int, breaches: Breaches) -> None:
         self.clearance_m = np.inf  # horizontal, and negative past the fence
         self._fence, self._breaches = fence, breaches
-        self._lowest_pad_m: float | None = None
+        self._pads_up_m = np.full(vehicles, np.nan)
         self._zones = [_shape(zone) for zone in fence.keep_out]
         keep_in = _shape(Zone(outline=fence.keep_in)) if fence.keep_in else _EVERYWHERE
         self._free = keep_in.difference(shapely.union_all(self._zones)).buffer(0) if self._zones else keep_in
@@ -39,9 +39,10 @@ class FenceWatch:
             for vehicle in self._doubtful(block):
                 self._check_fence(vehicle, block)
         if (ceiling_m := self._fence.ceiling_m) is not None:
-            if self._lowest_pad_m is None:  # heights count from the highest pad, the ceiling from the lowest
-                self._lowest_pad_m = float(np.fmin.reduce(block.positions[:2, :, 2], axis=None, initial=0))
-            limit_m = ceiling_m + self._lowest_pad_m
+            heights_m, unseen = block.positions[..., 2], np.flatnonzero(np.isnan(self._pads_up_m))
+            self._pads_up_m[unseen] = heights_m[np.isfinite(heights_m).argmax(axis=0)[unseen], unseen]
+            # Heights count from the highest pad, the ceiling from the lowest.
+            limit_m = ceiling_m + np.fmin.reduce(self._pads_up_m, initial=0)
             above = (block.positions[..., 2] > limit_m).any(axis=0)
             for vehicle in np.flatnonzero(above | self._past["ceiling"]).tolist():
                 times_s, positions = block.rows(slice(1, None)).track(vehicle)

@@ -19,7 +19,6 @@ UNKNOWN = (math.nan, math.nan, math.nan)
 FRESH_FOR_S = 0.35
 PAD_MOVED_M = 0.3  # the pad that peers are told of changes only by this much, so that they all agree on it
 CARRIED_M = 3.0
-JUMP_FADES_M_S = 0.5
 _REASON_BITS = {reason: 1 << bit for bit, reason in enumerate(REASONS)}
 
 
@@ -37,7 +36,6 @@ class Helm:
         self._commands: deque[tuple[float, Vector]] = deque(maxlen=60)
         self._ground_m = math.nan  # under its pad, above the sea
         self._height_m, self._local_down_m = math.nan, math.nan
-        self._faded_m = 0.0
         self.settling = True  # until its estimate is first good enough to fly by
         self.fresh = False  # whether the autopilot has just said where it is
         self.pad_m = UNKNOWN  # east, north and height above the sea
@@ -82,17 +80,12 @@ class Helm:
             self._resting_enu_m = self.position_enu_m
         self.position_enu_m = (*self._resting_enu_m[:2], self.position_enu_m[2])
 
-    def set_margins(self, accuracy_m: float, will_fly: bool, coming_down: bool) -> None:
-        """For the wind, the link's delay, a poor accuracy and any jump of the estimate.
-
-        Peers' room for a jump fades on the way home: it must land somewhere, and its pad is kept for it.
-        """
+    def set_margins(self, accuracy_m: float, will_fly: bool) -> None:
+        """For the wind, the link's delay, a poor accuracy and any jump of the estimate."""
         guard, delay_s = self.guard, self.timing.delay_s
         east_m, north_m, up_m = self.estimate.jump_enu_m.tolist()
-        jump_m = math.hypot(east_m, north_m, up_m)
-        self._faded_m = min(self._faded_m + JUMP_FADES_M_S * TICK_S * coming_down, jump_m)
         guard.margin_m = accuracy_m + will_fly * guard.limits.wander_m(delay_s)
-        guard.jump, guard.jump_margin_m = complex(east_m, north_m), jump_m - self._faded_m
+        guard.jump, guard.jump_margin_m = complex(east_m, north_m), math.hypot(east_m, north_m, up_m)
         guard.height_margin_m = 1.5 * accuracy_m + max(up_m, 0.0)
         guard.floor_margin_m = max(-up_m, 0.0)
         guard.max_speed_m_s = guard.limits.speed_m_s(delay_s)

@@ -62,7 +62,7 @@ class Pilot:
         if helm.located:
             if self.phase >= Phase.LANDING and link.on_ground:
                 helm.rest()
-            helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED, self.phase >= Phase.LANDING)
+            helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED)
             self.spare_s = self.battery.usable_s - self._homing.seconds
         helm.guard.fallback.in_contact = (
             self._mission_silent_s <= HOLD_WITHOUT_MISSION_S and not self._given_up

@@ -115,6 +115,8 @@ class Mission:
         self.log.note(kind, text, vehicle, outcome)
         if vehicle is not None and kind in CANNOT_COME_HOME:
             self._excused.add(vehicle)
+        if kind == "still_armed" and not self._over:
+            self._call_off("a vehicle cannot take off, so the flight is called off")
         self.failure = self.failure or (text if vehicle is None else f"vehicle {vehicle}: {text}")
 
     def tick(self, now_s: float, truth_enu_m: np.ndarray | None = None) -> None:

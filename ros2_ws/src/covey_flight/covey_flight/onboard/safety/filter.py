@@ -72,6 +72,10 @@ class SafetyFilter:
         """Take in beacons that were sent `age_s` ago. Old, repeated and non-finite ones are ignored."""
         self.now_s = now_s
         self.table.hear(now_s, peers, beacons, age_s)
+        adrift_s, fallback = self.traffic.adrift_s, self.fallback
+        for peer in [peer for peer, since_s in adrift_s.items() if self.table.sent_s[peer] > since_s]:
+            del adrift_s[peer]  # it knows where it is again
+            fallback.blown_away[peer] = fallback.left[peer] = fallback.gone[peer] = False
 
     def hear_unplaced(self, peer: int, sent_s: float, posture: float) -> None:
         """This peer does not know where it is, and is no longer steered."""
