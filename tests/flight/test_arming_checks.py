@@ -63,15 +63,20 @@ def test_without_usable_metadata_covey_has_words_of_its_own(served):
         Bench(px4).prepare()
 
 
-def test_mere_warnings_do_not_cut_short_the_wait_for_a_check_that_will_pass():
-    warnings = ("check_missing_fmu_sdcard", "check_modes_manual_control", "check_rc_dl_no_dllink")
-    px4 = failing(check_estimator_heading_not_stable=ALWAYS, **dict.fromkeys(warnings, ALWAYS))
+def prepared(px4, mended_after_s):
     bench = Bench(px4)
     bench.run(bench.preflight.connect())
     for _ in bench.preflight.prepare():
         bench.tick()
-        if bench.link.now_s > 60:
+        if bench.link.now_s > mended_after_s:
             px4.failing = {}
+    return bench
+
+
+def test_mere_warnings_do_not_cut_short_the_wait_for_a_check_that_will_pass():
+    warnings = ("check_missing_fmu_sdcard", "check_modes_manual_control", "check_rc_dl_no_dllink")
+    px4 = failing(check_estimator_heading_not_stable=ALWAYS, **dict.fromkeys(warnings, ALWAYS))
+    bench = prepared(px4, mended_after_s=60)
     assert bench.link.now_s > 60 and "transmitter" not in str(bench.notes)
 
 
@@ -80,12 +85,7 @@ def test_a_check_that_may_pass_is_waited_for_with_news_every_ten_seconds():
     arguments = [{"type": kind} for kind in ("uint32_t", "uint8_t", "float")]
     entry = {"message": "Mock bias of {3:.2}\x1b", "arguments": arguments}
     px4.events_file = metadata(check_estimator_high_gyro_bias=entry)
-    bench = Bench(px4)
-    bench.run(bench.preflight.connect())
-    for _ in bench.preflight.prepare():
-        bench.tick()
-        if bench.link.now_s > 40:
-            px4.failing = {}
+    bench = prepared(px4, mended_after_s=40)
     assert [text for _, text in bench.notes] == [
         f"it has waited {s} s for a pass of the autopilot's arming checks: Mock bias of 0.25"
         for s in (10, 20, 30)

@@ -40,6 +40,10 @@ class Estimate:
         self._count: int | None = None
         self._fix: Any = None
 
+    @property
+    def jump_m(self) -> float:
+        return math.hypot(*self.jump_enu_m.tolist())
+
     def update(self, settling: bool) -> None:
         """Take in the tick's telemetry. An estimate that is still `settling` is believed as it comes."""
         link = self._link

@@ -197,7 +197,7 @@ class Pilot:
                     raise Released(Phase.PILOTED, "pilot", "someone else armed it", "Covey leaves it to them")
                 if self._done:
                     return False
-                if (jump_m := self._jump_m) > self._plan.limits.position_error_m:
+                if (jump_m := self._helm.estimate.jump_m) > self._plan.limits.position_error_m:
                     raise Refused(
                         "position_jump", f"its position jumped by {jump_m:.0f} m on its pad: start again"
                     )
@@ -285,10 +285,6 @@ class Pilot:
             helm.steer(guidance.toward(self._goal_enu_m, helm.position_enu_m), self._goal_enu_m)
 
     @property
-    def _jump_m(self) -> float:
-        return math.hypot(*self._helm.estimate.jump_enu_m.tolist())
-
-    @property
     def _mission_silent_s(self) -> float:
         return self._link.now_s - self.mission_heard_s
 
@@ -328,7 +324,7 @@ class Pilot:
             if battery.lasts_s(LAST_BATTERY) < descent_s(self._helm.height_m, self._plan.limits) + ARRIVAL_S:
                 self.land("low_battery", f"{text}, too little to get home")
             self.go_home("low_battery", text)
-        if (jump_m := self._jump_m) > LARGEST_JUMP_M:
+        if (jump_m := self._helm.estimate.jump_m) > LARGEST_JUMP_M:
             self.go_home("position_jump", f"its position has jumped by {jump_m:.0f} m")
         if self._mission_silent_s > HOME_WITHOUT_MISSION_S:
             self.go_home("mission_lost", f"nothing from the mission node for {HOME_WITHOUT_MISSION_S:g} s")
