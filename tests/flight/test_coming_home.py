@@ -64,8 +64,9 @@ def test_a_lossy_ground_link_is_flown_through(stage):
     assert flown["completed"] and home(flown)
 
 
-def test_the_last_to_a_pad_in_the_middle_gets_there_over_the_others(stage, tmp_path):
-    rehearsal = stage(site=write_site(tmp_path, 40, block(3, 3, 2.7, -36)), vehicles=9, steps=25)
+@pytest.mark.parametrize(("spacing_m", "aside_m"), [(2.7, 0.8), (4.2, 1.5)])
+def test_the_last_to_a_pad_in_the_middle_passes_between_the_others(stage, tmp_path, spacing_m, aside_m):
+    rehearsal = stage(site=write_site(tmp_path, 40, block(3, 3, spacing_m, -36)), vehicles=9, steps=25)
     pads = np.array(rehearsal.plan.pads_enu_m)
     middle = int(np.linalg.norm(pads - pads.mean(axis=0), axis=1).argmin())
 
@@ -76,6 +77,8 @@ def test_the_last_to_a_pad_in_the_middle_gets_there_over_the_others(stage, tmp_p
 
     flown = rehearsal.run(send_the_rest_first)
     assert home(flown) and np.argmax([landing["time_s"] for landing in flown["landings"]]) == middle
+    tracks = np.array([records.tracks(rehearsal.out, vehicle)[:, 1:3] for vehicle in range(9)])
+    assert np.linalg.norm(np.delete(tracks, middle, 0) - tracks[middle], axis=2).min() > aside_m
 
 
 def test_a_vehicle_whose_link_is_cut_in_wind_is_known_to_lie_where_it_was(stage):
@@ -104,16 +107,32 @@ def test_a_vehicle_lands_beside_its_pad_if_another_has_come_down_on_it(stage):
 
 @pytest.mark.parametrize("wind", [0, 10])
 def test_a_task_that_outlasts_the_battery_is_cut_short_and_says_so_first(stage, tmp_path, wind):
-    rehearsal = stage(site=write_site(tmp_path, 60, block(4, 1, 4, -55), BARN), endurance=3, wind=wind)
+    rehearsal = stage(site=write_site(tmp_path, 60, block(4, 1, 4, -55), BARN), endurance=3.6, wind=wind)
     flown = rehearsal.run()
     (episode,) = flown["episodes"]
     least, most = map(
         int, re.search(r"allows about (\d+) to (\d+) of its 40 steps", notices(rehearsal)).groups()
     )
     assert (
-        flown["completed"] and home(flown) and episode["cut_short"] and least <= episode["steps"] <= most + 3
+        flown["completed"] and home(flown) and episode["cut_short"] and least <= episode["steps"] <= most + 5
     )
-    assert 0.2 <= rehearsal.fleet.batteries.min() < 0.4
+    assert 0.2 <= rehearsal.fleet.batteries.min() < 0.5
+
+
+def test_the_battery_is_enough_even_if_every_radio_fails_as_the_swarm_turns_for_home(stage, tmp_path):
+    flight = {
+        "site": write_site(tmp_path, 40, block(3, 3, 3, -36)),
+        "vehicles": 9,
+        "endurance": 5,
+        "steps": 200,
+    }
+    clear = stage(**flight)
+    steps = clear.run()["episodes"][0]["steps"]
+    (turn_s,) = (each["time_s"] for each in records.journal(clear.out) if each.get("kind") == "cut_short")
+    deaf = Radio(partitions=[Partition(vehicles=[vehicle], from_step=steps - 3) for vehicle in range(9)])
+    rehearsal = stage("coverage", f"mission@{turn_s - 0.5:.1f}", radio=deaf, **flight)
+    assert home(rehearsal.run()) and 0.2 <= rehearsal.fleet.batteries.min() < 0.35
+    assert max(records.tracks(rehearsal.out, vehicle)[:, 3].max() for vehicle in range(9)) > 50
 
 
 def test_each_simulated_episode_has_a_fresh_battery(stage):

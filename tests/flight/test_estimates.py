@@ -12,7 +12,7 @@ from covey.reports.flight_log import read_flight
 from covey.sites.geometry import Origin
 from covey_flight.onboard.estimate import Estimate
 from covey_flight.onboard.link import Link
-from covey_flight.onboard.messages import Command
+from covey_flight.onboard.messages import Command, Phase
 from covey_flight.onboard.timing import Timing
 from covey_flight.onboard.vehicle import Vehicle
 from covey_sim.autopilot.estimator import Estimator
@@ -75,6 +75,21 @@ def test_a_position_jump_is_an_event_and_widens_the_margins(stage, own_policy):
     # It could be anywhere within 8 m, so it is the one to give way at the pads.
     assert [(breach["kind"], breach["vehicle"]) for breach in flown["breaches"]] == [("not_home", 0)]
     assert flown["landed"] == 2 and flown["landings"][1]["from_pad_m"] < 1
+
+
+def test_a_jump_after_touchdown_does_not_close_the_next_pad(stage, tmp_path):
+    rehearsal = stage(site=write_site(tmp_path, 40, block(2, 1, 3.5, -20)), vehicles=2, steps=25)
+    first, jumped_s = rehearsal.vehicles[0], []
+
+    def land_first_and_jump(each):
+        if each.mission.command is Command.TASK:
+            first.pilot.go_home("test", "it was sent home")
+        if first.pilot.phase is Phase.LANDED and not jumped_s:
+            each.fleet.jump_position(0, (0, 8, 0))
+            jumped_s.append(each.fleet.time_s)
+
+    flown = rehearsal.run(land_first_and_jump)
+    assert jumped_s[0] < flown["landings"][1]["time_s"] - 15 and flown["landings"][1]["from_pad_m"] < 1
 
 
 def test_a_jump_on_the_pad_keeps_the_swarm_on_the_ground(stage):

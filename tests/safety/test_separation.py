@@ -100,6 +100,21 @@ def test_halves_of_a_cut_swarm_pass_each_other_in_their_layers():
     assert sorted(swarm.positions[:, 2]) == pytest.approx([15, 20], abs=0.3) and "layer" in swarm.reasons
 
 
+@pytest.mark.parametrize(("peer", "held"), [(0, False), (2, True)])
+def test_a_vehicle_in_its_layer_waits_only_for_a_silent_peer_that_must_climb_through_it(peer, held):
+    """Vehicle 3, far off, keeps it in its layer."""
+    space, pads = Airspace(box_fence(90)), [(20, 20), (0, 0), (-20, -20), (-80, -80)]
+    guard, below = SafetyFilter(space, 1, pads), SafetyFilter(space, peer, pads)
+    guard.table.postures[2 - peer] = Posture.SETTLED
+    layers_m = guard.fallback.layers_m
+    assert (layers_m[peer] > layers_m[1]) == held
+    for tick in range(60):
+        if tick < 40:
+            guard.hear(tick / 10, [peer], [below.beacon((40, -32, 10), STILL, STILL)])
+        safe = guard.step(tick / 10, (40, -40, layers_m[1]), STILL, (3, 0, 0))
+    assert guard.fallback.layered and (safe.velocity_enu_m_s[0] < 0.1) == held
+
+
 def test_with_no_room_for_layers_they_keep_to_their_own_sides():
     cut = Radio(partitions=(Partition(vehicles=(0,)),))
     swarm = Swarm([(-20, 0), (20, 0)], box_fence(60, max_height_m=NO_LAYERS_M), cut)

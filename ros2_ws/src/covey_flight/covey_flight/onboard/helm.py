@@ -85,7 +85,8 @@ class Helm:
         guard, delay_s = self.guard, self.timing.delay_s
         east_m, north_m, up_m = self.estimate.jump_enu_m.tolist()
         guard.margin_m = accuracy_m + will_fly * guard.limits.wander_m(delay_s)
-        guard.jump, guard.jump_margin_m = complex(east_m, north_m), self.estimate.jump_m
+        if self._resting_enu_m is None:  # a jump after touchdown must not close the others' pads
+            guard.jump, guard.jump_margin_m = complex(east_m, north_m), self.estimate.jump_m
         guard.height_margin_m = 1.5 * accuracy_m + max(up_m, 0.0)
         guard.floor_margin_m = max(-up_m, 0.0)
         guard.max_speed_m_s = guard.limits.speed_m_s(delay_s)

@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable, Generator
 
 from covey_flight.onboard import guidance
+from covey_flight.onboard.battery import Battery
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.landing import descent_s
 from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import Link
 from covey_flight.onboard.safety import Limits, Posture
+from covey_flight.onboard.safety.fallback import parting_s
 from covey_flight.onboard.safety.layers import HEADROOM_M, lowest_m, pitch_m
+from covey_flight.plan import TICK_S
 
 MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
 WINDING = 1.1  # corners and peers lengthen a route
@@ -18,8 +21,9 @@ MOST_QUEUED = 20
 REPLAN_AFTER_M = 5.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
 # Over another vehicle it could not land if it failed. So it passes between those below only once it has been
-# held up, or has little time to spare, and straight over them only if that is not enough.
+# held up, or has little time to spare, and then it edges only as near to them as it must.
 OVERFLY_AFTER_S, HURRY_S = 4.0, 20.0
+EDGING_AFTER_S, EDGING_M_S = 2.0, 0.4
 CLIMB_OVER_AFTER_S, GIVE_UP_S = 10.0, 45.0
 NEAR_PAD_M = 25.0
 
@@ -30,9 +34,13 @@ def cruise_m_s(limits: Limits, delay_s: float) -> float:
     return min(guidance.CRUISE_M_S, limits.speed_m_s(delay_s), upwind_m_s)
 
 
-def homing_s(route_m: float, height_m: float, vehicles: int, limits: Limits, delay_s: float) -> float:
-    """From turning for home to standing on the pad."""
-    flying_s = WINDING * route_m / cruise_m_s(limits, delay_s) + descent_s(height_m, limits)
+def homing_s(
+    route_m: float, height_m: float, layer_m: float | None, vehicles: int, limits: Limits, delay_s: float
+) -> float:
+    """From turning for home to standing on the pad, by way of a layer if one is given."""
+    climb_s = 0.0 if layer_m is None else float(parting_s(height_m, layer_m, limits))
+    top_m = height_m if layer_m is None else max(layer_m, height_m)
+    flying_s = climb_s + WINDING * route_m / cruise_m_s(limits, delay_s) + descent_s(top_m, limits)
     return flying_s + ARRIVAL_S + QUEUE_S * min(vehicles - 1, MOST_QUEUED)
 
 
@@ -47,15 +55,28 @@ class Homing:
         return complex(*self._helm.pad_m[:2])
 
     @property
-    def seconds(self) -> float:
-        helm, guard = self._helm, self._guard
-        up_m, layer_m = helm.position_enu_m[2], guard.fallback.layer_m
-        height_m = (up_m if layer_m is None else layer_m) - guard.ground_m
-        climb_s = 0.0 if layer_m is None else max(layer_m - up_m, 0) / guidance.CLIMB_M_S
-        vehicles = len(guard.table.pads)
-        return climb_s + homing_s(self._route_m(), height_m, vehicles, guard.limits, helm.timing.delay_s)
+    def longest_s(self) -> float:
+        """The radio may fail at any moment, so it keeps enough to come home by way of its layer."""
+        layers_m = self._guard.fallback.layers_m
+        return self._by_way_of_s(None if layers_m is None else layers_m.item(self._guard.table.me))
 
-    def fly(self, abandoned: Callable[[], bool], spare_s: Callable[[], float]) -> Generator[None, None, bool]:
+    @property
+    def expected_s(self) -> float:
+        fallback = self._guard.fallback
+        return self._by_way_of_s(None if fallback.arrived else fallback.layer_m)
+
+    def _by_way_of_s(self, layer_m: float | None) -> float:
+        helm, guard = self._helm, self._guard
+        return homing_s(
+            self._route_m(),
+            helm.position_enu_m[2] - guard.ground_m,
+            None if layer_m is None else layer_m - guard.ground_m,
+            len(guard.table.pads),
+            guard.limits,
+            helm.timing.delay_s,
+        )
+
+    def fly(self, abandoned: Callable[[], bool], battery: Battery) -> Generator[None, None, bool]:
         """True once it is over its landing spot, and False if it cannot get there or was `abandoned`."""
         link, helm, guard = self._link, self._helm, self._guard
         height_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[2]
@@ -83,10 +104,10 @@ class Homing:
                 nearest_m, progress_s = route_m, link.now_s
             if guard.fallback.awaiting or progress_s == link.now_s:
                 patient_s = link.now_s
-            held_s, hurried = link.now_s - progress_s, spare_s() < HURRY_S
+            held_s, hurried = link.now_s - progress_s, battery.usable_s - self.expected_s < HURRY_S
             guard.overfly |= held_s > OVERFLY_AFTER_S or hurried
-            if held_s > 2 * OVERFLY_AFTER_S or (hurried and held_s > OVERFLY_AFTER_S / 2):
-                guard.overfly_aside_m = 0.0
+            if guard.overfly and guard.traffic.passed and held_s > EDGING_AFTER_S:
+                guard.overfly_aside_m = max(guard.overfly_aside_m - EDGING_M_S * TICK_S, 0.0)
             if link.now_s - patient_s > GIVE_UP_S:
                 return False
             yield

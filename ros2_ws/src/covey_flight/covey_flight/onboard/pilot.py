@@ -63,7 +63,7 @@ class Pilot:
             if self.phase >= Phase.LANDING and link.on_ground:
                 helm.rest()
             helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED)
-            self.spare_s = self.battery.usable_s - self._homing.seconds
+            self.spare_s = self.battery.usable_s - self._homing.longest_s
         helm.guard.fallback.in_contact = (
             self._mission_silent_s <= HOLD_WITHOUT_MISSION_S and not self._given_up
         )
@@ -256,7 +256,7 @@ class Pilot:
             yield
         self.phase = Phase.LANDING
         homing, pad = self._homing, None
-        if not link.on_ground and (yield from homing.fly(lambda: self._must_land, lambda: self.spare_s)):
+        if not link.on_ground and (yield from homing.fly(lambda: self._must_land, self.battery)):
             pad = homing.pad
             if homing.spot != pad:
                 text = f"its pad is not clear: the nearest free spot is {abs(homing.spot - pad):.1f} m off"

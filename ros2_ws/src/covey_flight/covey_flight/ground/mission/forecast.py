@@ -8,6 +8,7 @@ import numpy as np
 from covey_flight.onboard import guidance
 from covey_flight.onboard.battery import RESERVE, drain_per_s, usable_s
 from covey_flight.onboard.homing import MOST_QUEUED, QUEUE_S, cruise_m_s, homing_s
+from covey_flight.onboard.safety.layers import layer_heights_m
 from covey_flight.onboard.safety.routes import Routes
 from covey_flight.plan import FlightPlan
 
@@ -35,21 +36,24 @@ def forecast(
     """`battery` is the weakest vehicle's share. In simulation each episode has a fresh one."""
     limits, step_s = plan.limits, plan.scale.step_s
     pads = pads_enu_m[:, :2] @ (1, 1j)
-    starts, room = starts_enu_m[:, :2] @ (1, 1j), plan.layout.fence.room
-    routes = Routes(room, plan.layout.fence.free)
+    starts, fence = starts_enu_m[:, :2] @ (1, 1j), plan.layout.fence
+    routes = Routes(fence.room, fence.free)
     routes_m = np.array([routes.length_m(pad, start) for pad, start in zip(pads, starts, strict=True)])
     out_m, round_m = routes_m.max(), (routes_m - np.abs(starts - pads)).max()
 
     out_s = TAKE_OFF_S + starts_enu_m[:, 2].max() / guidance.CLIMB_M_S + out_m / cruise_m_s(limits, delay_s)
     out_s += QUEUE_S * min(plan.vehicles - 1, MOST_QUEUED)
     left_s = usable_s(battery, drain_per_s(plan)) - CUT_BEFORE_S - out_s
-    most, least = (
-        math.floor((left_s - homing_s(route_m, height_m, plan.vehicles, limits, delay_s)) / step_s)
-        for route_m, height_m in (
-            (out_m, starts_enu_m[:, 2].max()),
-            (farthest_m(plan, pads_enu_m) + round_m, limits.task_top_m),
-        )
-    )
+    layers_m = layer_heights_m(pads, fence, fence.max_height_m, limits)
+
+    def steps_left(vehicle: int, route_m: float, height_m: float) -> int:
+        layer_m = None if layers_m is None else layers_m[vehicle]
+        home_s = homing_s(route_m, height_m, layer_m, plan.vehicles, limits, delay_s)
+        return math.floor((left_s - home_s) / step_s)
+
+    team, far_m = range(plan.vehicles), farthest_m(plan, pads_enu_m) + round_m
+    most = min(map(steps_left, team, routes_m, starts_enu_m[:, 2]))
+    least = min(most, *(steps_left(vehicle, far_m, limits.task_top_m) for vehicle in team))
     steps = plan.spec.max_steps * (1 if plan.simulated else len(plan.episode_keys))
     battery_words = f"a battery of {plan.endurance_s / 60:g} minutes" + f" at {battery:.0%}" * (
         battery < 0.95

@@ -12,6 +12,7 @@ import numpy as np
 
 from covey_flight.onboard.safety.airspace import Airspace
 from covey_flight.onboard.safety.layers import layer_heights_m, pitch_m
+from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.silence import Silences
 
@@ -21,6 +22,7 @@ LEAVING_S = 2.5  # it says that it is leaving its layer for this long: a peer th
 IN_LAYER_M = 0.8
 SLOWEST_CLIMB_M_S, SLOWEST_SINK_M_S, SLOWEST_CRUISE_M_S = 2.0, 1.0, 1.5
 SINKING_AFTER_S, FAILSAFE_SINK_M_S = 7.0, 0.6
+BLOWN_AWAY_M_S = 2.0
 HOMECOMING_S = 40.0  # for holds, corners and the last metres
 
 
@@ -29,6 +31,11 @@ def sunk_m(up_m: Any, silent_s: Any) -> Any:
     return np.maximum(
         up_m - FAILSAFE_SINK_M_S * np.maximum(silent_s - SINKING_AFTER_S, 0), np.minimum(up_m, 0)
     )
+
+
+def parting_s(from_m: Any, layer_m: Any, limits: Limits) -> Any:
+    """How long after a break a peer may still be at the height of a vehicle that climbs to this layer."""
+    return NOTICE_S + np.maximum(layer_m + pitch_m(limits) - from_m, 0) / SLOWEST_CLIMB_M_S
 
 
 class PadColumn(NamedTuple):
@@ -54,19 +61,27 @@ class Fallback:
             vehicles, bool
         )  # silent, and taken to have flown on from where it was last heard
         self.gone = np.zeros(vehicles, bool)  # and even if it died there, it is out of the air
-        self.blown_away = np.zeros(vehicles, bool)  # adrift, and moving
+        self._blown_away = np.zeros(vehicles, bool)  # adrift, and moving
         self.columns: list[PadColumn] = []
         self.awaiting = False  # a silent peer may yet come down on its pad
         self.walled = False  # it keeps to its side of a peer that no layer will part it from
         self.active = False
         self._silent, self._deaf_to_me, self._far = np.zeros((3, vehicles), bool)
         self._since_s, self._lower_m = np.zeros((2, vehicles))
-        self._both_layered = np.zeros(vehicles, bool)
+        self._parted = np.zeros(vehicles, bool)  # in height, when the link broke
 
     def assign_layers(self, ceiling_m: float) -> None:
         pads = self._table.pads
         known = len(pads) > 1 and not np.isnan(pads).any()
         self.layers_m = layer_heights_m(pads, self._fence, ceiling_m, self._limits) if known else None
+
+    def note_adrift(self, peer: int) -> None:
+        speed_m_s = abs(self._table.velocities[peer]) + self._limits.wind_m_s
+        self._blown_away[peer] = speed_m_s > BLOWN_AWAY_M_S
+
+    def note_placed(self, peer: int) -> None:
+        """It was adrift, and knows where it is again."""
+        self._blown_away[peer] = self.left[peer] = self.gone[peer] = False
 
     def update(self, now_s: float, stop: complex, up_m: float) -> None:
         table, limits, layers_m = self._table, self._limits, self.layers_m
@@ -100,7 +115,7 @@ class Fallback:
         table, silence_s = self._table, self._limits.silence_s
         together = (np.abs(self._since_s[:, None] - self._since_s[silent]) < silence_s).sum(axis=1) > 1
         homing = silent & (table.postures == Posture.LAYERED.value) & (self._far | (silent.sum() > 1))
-        self.left = silent & ~self.given_up & (self._far | together) | homing | self.blown_away
+        self.left = silent & ~self.given_up & (self._far | together) | homing | self._blown_away
         self.gone = out_of_range | homing | self.left & (sunk_m(table.heights_m, now_s - table.sent_s) <= 0)
 
     def _note_breaks(
@@ -114,7 +129,18 @@ class Fallback:
             self._lower_m[new] = np.minimum(table.heights_m[new], up_m)
             apart_m = np.hypot(np.abs(table.spots[new] - stop), table.heights_m[new] - up_m)
             self._far[new] = apart_m >= self._limits.far_m
-            self._both_layered[new] = self.layered & (table.postures[new] == Posture.LAYERED.value)
+            self._parted[new] = self._parted_now(up_m)[new]
+
+    def _parted_now(self, up_m: float) -> np.ndarray:
+        """The upper of two keeps to its layer, and the lower has no need to climb through it."""
+        table, layers_m = self._table, self.layers_m
+        layered = table.postures == Posture.LAYERED.value
+        if layers_m is None:
+            return np.zeros_like(layered)
+        mine_m, apart_m = layers_m[table.me], self._limits.vertical_m
+        below = self.layered & (np.maximum(layers_m, table.heights_m) < mine_m - apart_m)
+        above = layered & (max(mine_m, up_m) < layers_m - apart_m)
+        return self.layered & layered | below | above
 
     def _take_layer(
         self, now_s: float, layers_m: np.ndarray, peers: np.ndarray, waited_s: np.ndarray, up_m: float
@@ -129,10 +155,8 @@ class Fallback:
 
     def _climbing_s(self, layers_m: np.ndarray) -> np.ndarray:
         """How long after a break the two may still be at one height."""
-        pitch = pitch_m(self._limits)
-        mine_m = layers_m.min() - pitch if self.layer_m is None else self.layer_m
-        rise_m = np.maximum(np.minimum(layers_m, mine_m) + pitch - self._lower_m, 0)
-        return np.where(self._both_layered, 0, NOTICE_S + rise_m / SLOWEST_CLIMB_M_S)
+        mine_m = layers_m.min() - pitch_m(self._limits) if self.layer_m is None else self.layer_m
+        return ~self._parted * parting_s(self._lower_m, np.minimum(layers_m, mine_m), self._limits)
 
     def _guard_pads(self, layers_m: np.ndarray, lost: np.ndarray, waited_s: np.ndarray) -> None:
         """A lost peer comes down on its pad, and then stands there."""

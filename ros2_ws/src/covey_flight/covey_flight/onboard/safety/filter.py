@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covey.sites.distances import LEAST_APART_M, POSITION_ERROR_M
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M, Airspace, Walls
 from covey_flight.onboard.safety.detour import Detour
 from covey_flight.onboard.safety.fallback import Fallback
@@ -54,7 +53,7 @@ class SafetyFilter:
         self.jump_margin_m = 0.0  # added for peers, who cannot tell which it is at
         self.max_speed_m_s = self.limits.max_speed_m_s
         self.overfly = False  # it may pass over what is well below it, where it could not land
-        self.overfly_aside_m = LEAST_APART_M + POSITION_ERROR_M  # but this far to one side
+        self.overfly_aside_m = self.limits.separation_m  # but this far to one side
         self._climb_spot: complex | None = None
 
     @property
@@ -72,10 +71,10 @@ class SafetyFilter:
         """Take in beacons that were sent `age_s` ago. Old, repeated and non-finite ones are ignored."""
         self.now_s = now_s
         self.table.hear(now_s, peers, beacons, age_s)
-        adrift_s, fallback = self.traffic.adrift_s, self.fallback
+        adrift_s = self.traffic.adrift_s
         for peer in [peer for peer, since_s in adrift_s.items() if self.table.sent_s[peer] > since_s]:
-            del adrift_s[peer]  # it knows where it is again
-            fallback.blown_away[peer] = fallback.left[peer] = fallback.gone[peer] = False
+            del adrift_s[peer]
+            self.fallback.note_placed(peer)
 
     def hear_unplaced(self, peer: int, sent_s: float, posture: float) -> None:
         """This peer does not know where it is, and is no longer steered."""
@@ -84,8 +83,7 @@ class SafetyFilter:
         self.table.postures[peer] = Posture.PILOTED if posture == Posture.PILOTED else Posture.SETTLED
         if posture == Posture.ADRIFT:
             self.traffic.adrift_s.setdefault(peer, sent_s)
-            speed_m_s = abs(self.table.velocities[peer]) + self.limits.wind_m_s
-            self.fallback.blown_away[peer] = speed_m_s > MANOEUVRE_M_S
+            self.fallback.note_adrift(peer)
 
     def beacon(
         self,
