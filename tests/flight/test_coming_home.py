@@ -53,6 +53,16 @@ def test_with_no_room_for_layers_a_vehicle_that_is_deaf_beside_a_peer_lands_wher
     assert flown["breach_counts"].keys() == {"not_home"} and flown["landed"] == 2
 
 
+def test_vehicles_that_share_a_layer_and_wall_each_other_in_do_not_hover_until_they_are_empty(
+    stage, tmp_path
+):
+    site = write_site(tmp_path, 40, ROW, settings="max_height_m = 20")
+    rehearsal = stage("coverage", "mission@50", site=site, radio=Radio(loss=1))
+    flown = rehearsal.run()
+    assert "room for 1 height layer" in notices(rehearsal) and flown["breach_counts"].keys() == {"not_home"}
+    assert max(landing["time_s"] for landing in flown["landings"]) < 50 + 100
+
+
 def test_a_vehicle_that_flies_out_of_the_grounds_range_comes_home(stage, tmp_path):
     site = write_site(tmp_path, 60, block(4, 1, 3, -55), BARN)
     flown = stage(site=site, radio=Radio(range_m=30, ground=Reach(range_m=70))).run()
@@ -114,7 +124,7 @@ def test_a_task_that_outlasts_the_battery_is_cut_short_and_says_so_first(stage, 
         int, re.search(r"allows about (\d+) to (\d+) of its 40 steps", notices(rehearsal)).groups()
     )
     assert (
-        flown["completed"] and home(flown) and episode["cut_short"] and least <= episode["steps"] <= most + 5
+        flown["completed"] and home(flown) and episode["cut_short"] and least <= episode["steps"] <= most + 2
     )
     assert 0.2 <= rehearsal.fleet.batteries.min() < 0.5
 
@@ -155,9 +165,12 @@ def test_a_battery_really_empties_and_the_fall_is_no_landing(stage):
     assert "hard_landing" in flown["failure"] and flown["landed"] == 0
 
 
-def test_a_battery_that_cannot_reach_the_task_is_refused(stage, tmp_path):
-    with pytest.raises(InputError, match="--endurance"):
-        stage(site=write_site(tmp_path, 60, block(4, 1, 3, -55)), endurance=1)
+def test_a_battery_that_cannot_reach_the_task_is_refused_and_the_endurance_named_is_enough(stage, tmp_path):
+    site = write_site(tmp_path, 60, block(4, 1, 3, -55))
+    with pytest.raises(InputError, match=r"layer 30 m up.*--endurance") as refusal:
+        stage(site=site, endurance=1)
+    minutes = float(re.search(r"a full one of ([\d.]+):", str(refusal.value))[1])
+    assert stage(site=site, endurance=minutes).run()["completed"]
 
 
 def test_pads_too_close_for_the_wind_are_refused_and_the_spacing_named_is_safe(stage, tmp_path):
@@ -188,7 +201,7 @@ def test_the_forecast_allows_for_a_keep_out_between_the_pads_and_the_task(stage,
     rehearsal = stage(site=site, endurance=5)
     steps = rehearsal.run()["episodes"][0]["steps"]
     least, most = map(int, re.search(r"allows about (\d+) to (\d+)", notices(rehearsal)).groups())
-    assert least <= steps <= most + 3 and steps < 40
+    assert least <= steps <= most and steps < 40
 
 
 def test_a_vehicle_that_the_ground_hears_only_now_and_then_is_seen_to_land(stage):

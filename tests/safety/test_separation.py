@@ -100,19 +100,47 @@ def test_halves_of_a_cut_swarm_pass_each_other_in_their_layers():
     assert sorted(swarm.positions[:, 2]) == pytest.approx([15, 20], abs=0.3) and "layer" in swarm.reasons
 
 
-@pytest.mark.parametrize(("peer", "held"), [(0, False), (2, True)])
-def test_a_vehicle_in_its_layer_waits_only_for_a_silent_peer_that_must_climb_through_it(peer, held):
-    """Vehicle 3, far off, keeps it in its layer."""
-    space, pads = Airspace(box_fence(90)), [(20, 20), (0, 0), (-20, -20), (-80, -80)]
-    guard, below = SafetyFilter(space, 1, pads), SafetyFilter(space, peer, pads)
-    guard.table.postures[2 - peer] = Posture.SETTLED
-    layers_m = guard.fallback.layers_m
-    assert (layers_m[peer] > layers_m[1]) == held
+def six_layers(me, peer):
+    """Two filters of a team whose layers rise by number. Vehicle 5 is never heard; the rest are down."""
+    space, pads = Airspace(box_fence(90)), [(20 - 20 * pad,) * 2 for pad in range(6)]
+    pair = SafetyFilter(space, me, pads), SafetyFilter(space, peer, pads)
+    for guard in pair:
+        guard.table.postures[[other for other in range(5) if other not in (me, peer)]] = Posture.SETTLED
+    assert pair[0].fallback.layers_m.tolist() == [15, 20, 25, 30, 35, 40]
+    return pair
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "lower_m", "held"),
+    [(3, 0, 10, False), (3, 4, 10, True), (3, 0, 28, True), (1, 0, 10, True)],
+    ids=["stays below", "climbs through", "is not below yet", "may climb over a third"],
+)
+def test_two_that_lose_each_other_hold_only_if_they_may_yet_be_at_one_height(upper, lower, lower_m, held):
+    pair, places = six_layers(upper, lower), [(40, -40, 15 + 5 * upper), (40, -32, lower_m)]
+    pair[1].table.postures[5] = Posture.SETTLED
     for tick in range(60):
+        for guard, other, place in zip(pair, pair[::-1], places[::-1], strict=True):
+            if tick < 40:
+                guard.hear(tick / 10, [other.table.me], [other.beacon(place, STILL, STILL)])
+        for guard, place in zip(pair, places, strict=True):
+            guard.step(tick / 10, place, STILL, (3, 0, 0))
+    assert pair[0].fallback.layered and [bool(guard.fallback.sides.hold) for guard in pair] == [held, held]
+
+
+def test_a_vehicle_does_not_come_down_through_the_layer_of_a_peer_that_is_flying_home_unheard():
+    guard, below = six_layers(3, 0)
+    climbs = {}
+    for tick in range(2000):
         if tick < 40:
-            guard.hear(tick / 10, [peer], [below.beacon((40, -32, 10), STILL, STILL)])
-        safe = guard.step(tick / 10, (40, -40, layers_m[1]), STILL, (3, 0, 0))
-    assert guard.fallback.layered and (safe.velocity_enu_m_s[0] < 0.1) == held
+            guard.hear(tick / 10, [0], [below.beacon((40, -32, 10), STILL, STILL)])
+        if tick == 70:
+            guard.fallback.in_contact, guard.fallback.given_up[0], guard.table.postures[5] = (
+                True,
+                True,
+                Posture.SETTLED,
+            )
+        climbs[tick / 10] = guard.step(tick / 10, (60, -60, 30), STILL, (0, 0, -1)).velocity_enu_m_s[2]
+    assert (climbs[20], climbs[90], climbs[199]) == (0, 0, -1)
 
 
 def test_with_no_room_for_layers_they_keep_to_their_own_sides():

@@ -31,8 +31,7 @@ def notices(plan: FlightPlan, trained: Spec, scene: Scene, pads_enu_m: np.ndarra
             f"the task reaches {far_m:.0f} m from the pads, and the ground's link only {reach_m:g} m: "
             "a vehicle that flies beyond it leaves the task and comes home"
         )
-    radio_may_fail = plan.vehicles > 1 and (not plan.simulated or plan.radio.ground is not None)
-    if radio_may_fail and (count := layer_count(fence.max_height_m, limits)) < plan.vehicles:
+    if plan.vehicles > 1 and (count := layer_count(fence.max_height_m, limits)) < plan.vehicles:
         found.append(
             f"a ceiling of {fence.max_height_m:g} m leaves room for {counted(count, 'height layer')}, not "
             f"{plan.vehicles}: a vehicle that hears neither the ground nor a peer nearby may land where it is"

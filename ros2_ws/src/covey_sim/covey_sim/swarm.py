@@ -191,6 +191,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
 def _check_pads(plan: FlightPlan, pads: np.ndarray, starts_enu_m: np.ndarray) -> None:
     """What the mission node would refuse of real vehicles is known of simulated ones beforehand."""
     margins_m = np.full(plan.vehicles, plan.expected_margin_m)
-    refusal = unsafe_pads(np.pad(pads, ((0, 0), (0, 1))), margins_m, plan)
-    if refusal := refusal or forecast(plan, pads, starts_enu_m, 1.0, plan.expected_delay_s).refusal:
+    pads_enu_m = np.pad(pads, ((0, 0), (0, 1)))
+    refusal = unsafe_pads(pads_enu_m, margins_m, plan)
+    if refusal := refusal or forecast(plan, pads_enu_m, starts_enu_m, 1.0, plan.expected_delay_s).refusal:
         raise InputError(refusal)

@@ -74,8 +74,11 @@ class Helm:
                 self.timing.lead_s,
             )
 
-    def rest(self) -> None:
+    def rest(self, down: bool) -> None:
         """Once down, it stays where it touched down however its estimate wanders, unless carried."""
+        if not down:
+            self._resting_enu_m = None
+            return
         if self._resting_enu_m is None or math.dist(self._resting_enu_m, self.position_enu_m) > CARRIED_M:
             self._resting_enu_m = self.position_enu_m
         self.position_enu_m = (*self._resting_enu_m[:2], self.position_enu_m[2])

@@ -11,7 +11,7 @@ from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import Link
 from covey_flight.onboard.safety import Limits, Posture
 from covey_flight.onboard.safety.fallback import parting_s
-from covey_flight.onboard.safety.layers import HEADROOM_M, lowest_m, pitch_m
+from covey_flight.onboard.safety.layers import HEADROOM_M, highest_climb_m, pitch_m
 from covey_flight.plan import TICK_S
 
 MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
@@ -99,14 +99,16 @@ class Homing:
             goal_enu_m = self.spot.real, self.spot.imag, height_m
             helm.steer(guidance.toward(goal_enu_m, helm.position_enu_m), goal_enu_m)
 
-            waiting = helm.hindered_by("silent peer") and not guard.fallback.walled
-            if (route_m := self._route_m()) < nearest_m - 1 or waiting:
+            sided = helm.hindered_by("silent peer")
+            walled_in = sided and guard.fallback.walled  # no wait will end that
+            if (route_m := self._route_m()) < nearest_m - 1 or (sided and not walled_in):
                 nearest_m, progress_s = route_m, link.now_s
-            if guard.fallback.awaiting or progress_s == link.now_s:
+            if (guard.fallback.awaiting and not walled_in) or progress_s == link.now_s:
                 patient_s = link.now_s
             held_s, hurried = link.now_s - progress_s, battery.usable_s - self.expected_s < HURRY_S
             guard.overfly |= held_s > OVERFLY_AFTER_S or hurried
-            if guard.overfly and guard.traffic.passed and held_s > EDGING_AFTER_S:
+            edging_s = EDGING_AFTER_S if helm.blocker in guard.traffic.passed else CLIMB_OVER_AFTER_S
+            if guard.traffic.passed and held_s > edging_s:
                 guard.overfly_aside_m = max(guard.overfly_aside_m - EDGING_M_S * TICK_S, 0.0)
             if link.now_s - patient_s > GIVE_UP_S:
                 return False
@@ -120,7 +122,7 @@ class Homing:
             return 0.0
         climbs = peer < guard.table.me or guard.table.postures[peer] == Posture.PILOTED
         over_m = guard.table.heights_m.item(peer) + pitch_m(guard.limits)
-        fits = over_m < min(guard.ceiling_m - HEADROOM_M, lowest_m(guard.limits) + pitch_m(guard.limits) + 1)
+        fits = over_m < min(guard.ceiling_m - HEADROOM_M, highest_climb_m(guard.limits))
         return over_m if climbs and fits else 0.0
 
     def _route_m(self) -> float:

@@ -1,7 +1,7 @@
 """The last of a flight: straight down under the filter, and then the autopilot's own landing."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 from covey.sites.distances import POSITION_ERROR_M
 from covey_flight.onboard import guidance
@@ -32,8 +32,8 @@ def descent_s(height_m: float, limits: Limits) -> float:
 
 
 class Landing:
-    def __init__(self, link: Link, helm: Helm) -> None:
-        self._link, self._helm = link, helm
+    def __init__(self, link: Link, helm: Helm, report: Callable[[str, str, str], None]) -> None:
+        self._link, self._helm, self._report = link, helm, report
         self.begun = False
 
     def fly(self, pad: complex | None, spot: complex) -> Generator:
@@ -47,9 +47,15 @@ class Landing:
             spot = spot if guard.airspace.routes.admits(spot) else guard.airspace.routes.entrance(spot)
         wanted = spot if pad is None else pad
         moved_s = sank_s = chosen_s = link.now_s
+        unreported = pad is not None
         while link.mode == OFFBOARD:
             if link.now_s - chosen_s >= 1 and helm.height_m > LAST_CHOICE_M:  # another may come down there
                 spot, chosen_s = free_spot(guard, wanted, spot), link.now_s
+            if unreported and spot != wanted:
+                unreported, off_m = False, abs(spot - wanted)
+                self._report(
+                    "pad_taken", f"its pad is not clear: the nearest free spot is {off_m:.1f} m off", ""
+                )
             low = helm.height_m < HAND_OVER_HEIGHT_M or link.on_ground
             resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S
             level = complex(*guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)[:2])

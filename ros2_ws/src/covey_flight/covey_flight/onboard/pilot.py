@@ -48,7 +48,11 @@ class Pilot:
         self._goal_enu_m: Vector | None = None
         self._hold_enu_m: Vector | None = None
         self._held_since_s = 0.0
-        self.battery, self._homing, self._landing = Battery(plan), Homing(link, helm), Landing(link, helm)
+        self.battery, self._homing, self._landing = (
+            Battery(plan),
+            Homing(link, helm),
+            Landing(link, helm, report),
+        )
         self.spare_s = math.nan  # until it must turn for home
         self._must_land = self._must_go_home = self._given_up = False
         self._script = self._fly()
@@ -60,8 +64,7 @@ class Pilot:
         if helm.settling and helm.fresh:
             helm.settling = self.phase < Phase.READY and not (link.passes_checks and accuracy.enough)
         if helm.located:
-            if self.phase >= Phase.LANDING and link.on_ground:
-                helm.rest()
+            helm.rest(self.phase >= Phase.LANDING and link.on_ground)
             helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED)
             self.spare_s = self.battery.usable_s - self._homing.longest_s
         helm.guard.fallback.in_contact = (
@@ -258,9 +261,6 @@ class Pilot:
         homing, pad = self._homing, None
         if not link.on_ground and (yield from homing.fly(lambda: self._must_land, self.battery)):
             pad = homing.pad
-            if homing.spot != pad:
-                text = f"its pad is not clear: the nearest free spot is {abs(homing.spot - pad):.1f} m off"
-                self._report("pad_taken", text, "")
         elif not link.on_ground:
             self.land("stranded", "its way home is blocked")
         yield from self._landing.fly(pad, homing.spot)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from covey_flight.onboard import guidance
 from covey_flight.onboard.battery import RESERVE, drain_per_s, usable_s
@@ -41,28 +42,39 @@ def forecast(
     routes_m = np.array([routes.length_m(pad, start) for pad, start in zip(pads, starts, strict=True)])
     out_m, round_m = routes_m.max(), (routes_m - np.abs(starts - pads)).max()
 
-    out_s = TAKE_OFF_S + starts_enu_m[:, 2].max() / guidance.CLIMB_M_S + out_m / cruise_m_s(limits, delay_s)
-    out_s += QUEUE_S * min(plan.vehicles - 1, MOST_QUEUED)
-    left_s = usable_s(battery, drain_per_s(plan)) - CUT_BEFORE_S - out_s
-    layers_m = layer_heights_m(pads, fence, fence.max_height_m, limits)
+    ground_m, heights_m = pads_enu_m[:, 2], starts_enu_m[:, 2]
+    layers_m = layer_heights_m(pads, fence, fence.max_height_m + ground_m.min(), limits)
 
-    def steps_left(vehicle: int, route_m: float, height_m: float) -> int:
-        layer_m = None if layers_m is None else layers_m[vehicle]
-        home_s = homing_s(route_m, height_m, layer_m, plan.vehicles, limits, delay_s)
-        return math.floor((left_s - home_s) / step_s)
-
-    team, far_m = range(plan.vehicles), farthest_m(plan, pads_enu_m) + round_m
-    most = min(map(steps_left, team, routes_m, starts_enu_m[:, 2]))
-    least = min(most, *(steps_left(vehicle, far_m, limits.task_top_m) for vehicle in team))
-    steps = plan.spec.max_steps * (1 if plan.simulated else len(plan.episode_keys))
-    battery_words = f"a battery of {plan.endurance_s / 60:g} minutes" + f" at {battery:.0%}" * (
-        battery < 0.95
-    )
-    if most < 1:
-        return Forecast(
-            refusal=f"{battery_words} cannot fly {out_m:.0f} m to the task and back, and land with "
-            f"{RESERVE:.0%} left: give the vehicles' true --endurance, or move the pads nearer"
+    def way_home_s(routes_m: ArrayLike, heights_m: ArrayLike) -> float:
+        """Of the vehicle that would take longest."""
+        layers = [None] * len(pads) if layers_m is None else layers_m - ground_m
+        ways = zip(*np.broadcast_arrays(routes_m, heights_m - ground_m), layers, strict=True)
+        return max(
+            homing_s(route, height, layer, len(pads), limits, delay_s) for route, height, layer in ways
         )
+
+    out_s = (
+        TAKE_OFF_S + (heights_m - ground_m).max() / guidance.CLIMB_M_S + out_m / cruise_m_s(limits, delay_s)
+    )
+    queue_s = QUEUE_S * min(plan.vehicles - 1, MOST_QUEUED)
+    has_s = usable_s(battery, drain_per_s(plan))
+    battery_words = f"a battery of {plan.endurance_s / 60:g} minutes"
+    battery_words += f" at {battery:.0%}" * (battery < 0.95)
+    if has_s < (needs_s := out_s + queue_s + step_s + CUT_BEFORE_S + way_home_s(routes_m, heights_m)):
+        minutes = math.ceil(needs_s / usable_s(1.0, drain_per_s(plan)) * plan.endurance_s / 6) / 10
+        way, remedies = "", "or move the pads nearer"
+        if layers_m is not None:
+            way = f", by way of a layer {layers_m.max():.0f} m up should the radio fail,"
+            remedies = "move the pads nearer, or fly fewer vehicles"
+        return Forecast(
+            refusal=f"{battery_words} cannot fly {out_m:.0f} m to the task and back{way} and land with "
+            f"{RESERVE:.0%} left. That takes a full one of {minutes:g}: give the true --endurance, {remedies}"
+        )
+    task_s = has_s - CUT_BEFORE_S - out_s
+    most = math.floor((task_s - way_home_s(routes_m.min(), heights_m)) / step_s)
+    far_s = way_home_s(farthest_m(plan, pads_enu_m) + round_m, limits.task_top_m)
+    least = min(math.floor((task_s - queue_s - far_s) / step_s), most)
+    steps = plan.spec.max_steps * (1 if plan.simulated else len(plan.episode_keys))
     if least >= steps:
         return Forecast()
     allowed = f"about {max(least, 1)} to {min(most, steps)}" if max(least, 1) < most else f"about {most}"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey_flight.onboard.safety.airspace import Airspace
-from covey_flight.onboard.safety.layers import layer_heights_m, pitch_m
+from covey_flight.onboard.safety.layers import highest_climb_m, layer_heights_m, pitch_m
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.silence import Silences
@@ -72,7 +72,7 @@ class Fallback:
 
     def assign_layers(self, ceiling_m: float) -> None:
         pads = self._table.pads
-        known = len(pads) > 1 and not np.isnan(pads).any()
+        known = not np.isnan(pads).any()
         self.layers_m = layer_heights_m(pads, self._fence, ceiling_m, self._limits) if known else None
 
     def note_adrift(self, peer: int) -> None:
@@ -98,8 +98,11 @@ class Fallback:
         if layers_m is None:
             level, climbing_s = ~self.given_up, np.full(len(lost), NOTICE_S)
         else:
-            self._take_layer(now_s, layers_m, broken & ~self.given_up, waited_s, up_m)
-            self._guard_pads(layers_m, lost, waited_s)
+            aloft = waited_s < self._due_down_s(layers_m)
+            # From its layer it must not come down through that of a peer that is flying home unheard.
+            beneath = self.arrived & aloft & (layers_m < layers_m[table.me])
+            self._take_layer(now_s, layers_m, broken & (~self.given_up | beneath), waited_s, up_m)
+            self._guard_pads(lost, layers_m * aloft)
             level, climbing_s = (layers_m == layers_m[table.me]) & ~self.given_up, self._climbing_s(layers_m)
         walls = broken & level & ~self._far
         sided, self.walled = walls | broken & (waited_s < climbing_s), bool(walls.any())
@@ -137,9 +140,10 @@ class Fallback:
         layered = table.postures == Posture.LAYERED.value
         if layers_m is None:
             return np.zeros_like(layered)
-        mine_m, apart_m = layers_m[table.me], self._limits.vertical_m
-        below = self.layered & (np.maximum(layers_m, table.heights_m) < mine_m - apart_m)
-        above = layered & (max(mine_m, up_m) < layers_m - apart_m)
+        heights_m = np.where(np.arange(len(layers_m)) == table.me, up_m, table.heights_m)
+        floors_m = np.minimum(layers_m, heights_m + IN_LAYER_M) - self._limits.vertical_m
+        tops_m = np.maximum(layers_m, heights_m).clip(highest_climb_m(self._limits))
+        below, above = self.layered & (tops_m < floors_m[table.me]), layered & (tops_m[table.me] < floors_m)
         return self.layered & layered | below | above
 
     def _take_layer(
@@ -158,12 +162,14 @@ class Fallback:
         mine_m = layers_m.min() - pitch_m(self._limits) if self.layer_m is None else self.layer_m
         return ~self._parted * parting_s(self._lower_m, np.minimum(layers_m, mine_m), self._limits)
 
-    def _guard_pads(self, layers_m: np.ndarray, lost: np.ndarray, waited_s: np.ndarray) -> None:
+    def _due_down_s(self, layers_m: np.ndarray) -> np.ndarray:
+        """How long after a break each peer may take to come home by way of its layer."""
+        route_s = np.abs(self._table.spots - self._table.pads) / SLOWEST_CRUISE_M_S
+        return HOMECOMING_S + route_s + layers_m * (1 / SLOWEST_CLIMB_M_S + 1 / SLOWEST_SINK_M_S)
+
+    def _guard_pads(self, lost: np.ndarray, tops_m: np.ndarray) -> None:
         """A lost peer comes down on its pad, and then stands there."""
         table = self._table
-        due_s = HOMECOMING_S + np.abs(table.spots - table.pads) / SLOWEST_CRUISE_M_S
-        due_s += layers_m * (1 / SLOWEST_CLIMB_M_S + 1 / SLOWEST_SINK_M_S)
-        tops_m = np.where(waited_s < due_s, layers_m, 0.0)
         self.awaiting = bool(tops_m[lost].any())
         self.columns = [
             PadColumn(peer, table.pads.item(peer), tops_m.item(peer))

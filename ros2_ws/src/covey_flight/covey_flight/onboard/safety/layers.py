@@ -20,6 +20,11 @@ def lowest_m(limits: Limits) -> float:
     return max(limits.task_top_m, pitch_m(limits)) + pitch_m(limits)
 
 
+def highest_climb_m(limits: Limits) -> float:
+    """The highest that a vehicle goes outside its layer: over a peer that is itself over another."""
+    return lowest_m(limits) + pitch_m(limits) + 1
+
+
 def layer_count(ceiling_m: float, limits: Limits) -> int:
     return max(math.floor((ceiling_m - HEADROOM_M - lowest_m(limits)) / pitch_m(limits)) + 1, 0)
 
@@ -30,7 +35,7 @@ def layer_heights_m(pads: np.ndarray, fence: Fence, ceiling_m: float, limits: Li
     A vehicle lands through the layers below its own, so those keep clear of its pad. The nearer a pad is to
     the open side of the site, the lower its layer: then no vehicle's way home is walled in by higher ones.
     """
-    if not (count := min(layer_count(ceiling_m, limits), len(pads))):
+    if len(pads) < 2 or not (count := min(layer_count(ceiling_m, limits), len(pads))):
         return None
     corners = np.array(fence.keep_in.vertices) @ (1, 1j)
     open_side = corners[np.abs(corners - pads.mean()).argmax()]
