@@ -22,7 +22,7 @@ ARGUMENTS = {
     "speed": ("1", "at most this many times real time"),
     "loss": ("", "share of messages between vehicles that is lost"),
     "radio": ("", "TOML with range, delay, burst loss and deadline"),
-    "site": ("", "a .plan, KML, GeoJSON or site TOML file"),
+    "site": ("", "a site TOML, or a fence file"),
     "autopilot": ("px4", "px4 or embedded"),
     "physics": ("", "gazebo (the default, unless connect is given) or embedded"),
     "separation": (str(SEPARATION_M), "metres that the safety filter keeps between vehicles"),

@@ -40,6 +40,11 @@ def test_imports_run_one_way_and_only_nodes_use_rclpy(root, package, forbidden):
     [
         (["covey.policy", "covey_flight.onboard"], {"torch", "numba"}),
         (["covey.tasks", "covey.runs.evaluate", "covey.sites"], {"torch", "onnx"}),
+        (
+            ["covey.sites.summary", "covey.runs.evaluate", "covey_flight.onboard", "covey_sim.rehearsal"],
+            {"pyogrio", "pyproj"},
+        ),
+        (["covey.runs.evaluate", "covey_flight.plan", "covey_sim.swarm"], {"covey.sites.site"}),
         (["covey.commands", "covey_sim.commands"], {"torch", "numba", "numpy", "pydantic"}),
     ],
 )

@@ -5,11 +5,13 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
 
 import covey
 from covey.tasks.registry import BUILT_IN
+from sites.site_files import HERE, SHED, SQUARE, write_with_gdal
 
 
 @pytest.mark.parametrize("task", BUILT_IN)
@@ -25,6 +27,18 @@ def test_a_trace_holds_the_documented_arrays_alone(covey_cli, tmp_path):
     assert covey_cli("eval", "coverage", "--episodes", 2, "--trace", tmp_path / "trace.npz")[0] == 0
     with np.load(tmp_path / "trace.npz") as trace:
         assert set(trace) == {"positions", "actions", "length", "targets"}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "crs"),
+    [(".kmz", "EPSG:4326"), (".geojson", "EPSG:32635"), (".shp", "EPSG:2100"), (".gpkg", "EPSG:3857")],
+)
+def test_a_site_is_read_with_gdal_and_proj(covey_cli, tmp_path, suffix, crs):
+    areas = {"Field": shapely.Polygon(SQUARE), "No-fly shed": shapely.Polygon(SHED)}
+    status, output, _ = covey_cli("site", write_with_gdal(tmp_path / f"a{suffix}", areas, crs), "--json")
+    read = json.loads(output)
+    assert (status, read["free_area_m2"]) == (0, pytest.approx(120**2 - 10**2, abs=1))
+    assert read["origin_deg"] == pytest.approx([HERE.lat_deg, HERE.lon_deg], abs=1e-6)
 
 
 def test_a_rehearsal_on_a_site_leaves_a_recording_and_a_report(covey_cli, root, tmp_path):

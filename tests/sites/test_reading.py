@@ -10,9 +10,8 @@ from covey.errors import InputError
 from covey.sites.geometry import Fence, Origin, Zone
 from covey.sites.site import load_site
 from covey.sites.survey import MAX_FILE_BYTES, MAX_POINTS, MAX_VERTICES
-from sites.site_files import SQUARE, geojson, lat_lon, polygon, site_toml
+from sites.site_files import SHED, SQUARE, geojson, lat_lon, polygon, site_toml
 
-SHED = [(10, 10), (20, 10), (20, 20), (10, 20)]
 CLEAN = "name,lat,lon\nwell,36.3721,27.3052\ngate,36.3718,27.3047\n"
 
 
@@ -68,20 +67,10 @@ def test_geojson_keep_outs_are_holes_or_marked_features(tmp_path, features):
     assert fence.outside([(15, 15, 5), (0, 0, 5), (0, 0, 121), (61, 0, 5)]).tolist() == [1, 0, 1, 1]
 
 
-def test_kml_keep_outs_are_named_or_in_a_named_folder(tmp_path):
-    def placemark(name, ring):
-        corners = " ".join(f"{lon}, {lat},0" for lat, lon in lat_lon(ring))
-        line = f"<LinearRing><coordinates>{corners}</coordinates></LinearRing>"
-        outline = f"<outerBoundaryIs>{line}</outerBoundaryIs>"
-        return f"<Placemark><name>{name}</name><Polygon>{outline}</Polygon></Placemark>"
-
-    folder = f"<Folder><name>Keep out</name>{placemark('&lt;b&gt;shed', SHED)}</Folder>"
-    (tmp_path / "a.KML").write_text(f"<kml><Document>{placemark('field', SQUARE)}{folder}</Document></kml>")
-    assert [zone.name for zone in load_site(tmp_path / "a.KML").fence.keep_out] == ["<b>shed"]
-
-
 def test_fields_side_by_side_are_joined_and_names_lose_their_control_characters(tmp_path):
-    fields = polygon(SQUARE, name="a\x00\n<b>"), polygon(np.add(SQUARE, (119, 0)).tolist())
+    fields = [
+        polygon(np.add(SQUARE, (east, 0)).tolist(), name="a\x00\n<b>", keep_in=True) for east in (0, 119)
+    ]
     keep_in = load_site(geojson(tmp_path / "a.geojson", *fields)).fence.keep_in
     assert (keep_in.name, keep_in.polygon.area) == ("a <b>", pytest.approx(239 * 120, rel=1e-4))
 
@@ -133,8 +122,11 @@ def test_bad_points_are_refused_by_name(tmp_path, text, cause):
     ("features", "cause"),
     [
         ([polygon([(0, 0), (50, 50), (50, 0), (0, 50)], name="bow")], r"'bow' crosses itself, near 36\.372"),
-        ([polygon(SQUARE, name="field"), polygon(SHED, name="shed")], "'shed' overlaps 'field'"),
-        ([polygon(SHED), polygon(np.add(SHED, 50).tolist())], "do not make one area"),
+        (
+            [polygon(SQUARE, name="field"), polygon(SHED, name="shed")],
+            r"'shed' \(100 m²\).*field = .keep-in., shed = .keep-out.",
+        ),
+        ([polygon(ring, role="keep-in") for ring in (SHED, np.add(SHED, 50).tolist())], "do not touch"),
         ([polygon(SHED, keep_out=True)], "only keep-outs"),
         ([polygon(SHED), polygon(SQUARE, keep_out=True)], "no place in it"),
         ([polygon([(0, 0), (50, 0)])], "fewer than three corners"),
@@ -168,8 +160,13 @@ def test_a_bad_site_toml_is_refused_by_name(tmp_path, lists, cause):
     [
         ("a.kml", '<!DOCTYPE kml [<!ENTITY a "b">]><kml>&a;</kml>', "not valid KML"),
         ("a.kml", "<kml>", "not valid KML"),
-        ("a.kmz", "", "unzip it"),
-        ("a.shp", "", "not a .plan"),
+        ("a.kmz", "", "cannot be unzipped"),
+        ("a.shp", "", "companion 'a.shx' is missing"),
+        ("a.gpkg", "", "not a GeoPackage"),
+        ("a.gpx", "<kml/>", "not valid GPX"),
+        ("a.vrt", "", "not a site .toml, or one of .plan"),
+        ("a.json", "{}", "not GeoJSON"),
+        ("a.json", '{"type": "FeatureCollection", "features": [1], "features": []}', "'features' twice"),
         ("a.plan", "", "not valid JSON"),
         pytest.param("a.json", "[" * 100_000, "nested too deeply", id="deep"),
         pytest.param("a.json", " " * (MAX_FILE_BYTES + 1), "limit of 10 MB", id="large"),
@@ -181,7 +178,7 @@ def test_files_that_are_no_site_are_refused(tmp_path, name, content, cause):
         load_site(tmp_path / name)
 
 
-KEYS = "type features geometry coordinates properties fileType version geoFence polygons mission".split()  # noqa: SIM905
+KEYS = "type features geometry coordinates properties fileType geoFence polygons mission rings crs".split()  # noqa: SIM905
 leaves = (
     st.none() | st.floats() | st.integers(0, 2) | st.sampled_from(["Plan", "Polygon", "Point", "Feature"])
 )
@@ -189,7 +186,7 @@ junk = st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(st.s
 
 
 @given(
-    head=st.sampled_from([{}, {"fileType": "Plan", "version": 1}, {"type": "Polygon"}]),
+    head=st.sampled_from([{}, {"fileType": "Plan", "version": 1}, {"type": "Polygon"}, {"type": "Feature"}]),
     tail=junk,
     key=st.sampled_from(KEYS),
 )

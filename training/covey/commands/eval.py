@@ -1,12 +1,14 @@
 """`covey eval`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from covey.commands.options import Loss, Overwrite, OwnTask, PolicyName, RadioFile, SiteFile, Vehicles
+from covey.commands.output import PlainOutput
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
 from covey.errors import InputError
 from covey.reports.terminal import counted
@@ -53,6 +55,8 @@ def command(
     if trace:
         with atomic(trace) as scratch, scratch.open("wb") as file:
             np.savez(file, **result.trace)  # type: ignore[arg-type]
+    for notice in result.notices:
+        print(notice, file=PlainOutput(sys.stderr) if as_json else None)
     if as_json:
         print(json.dumps(result.summary()))
         return

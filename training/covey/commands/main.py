@@ -12,7 +12,7 @@ import typer
 from covey.commands.output import PlainOutput
 from covey.errors import CoveyError
 
-OWN_COMMANDS = ("train", "eval", "export", "explain", "dataset", "wrap", "sweep", "report")
+OWN_COMMANDS = ("train", "eval", "export", "explain", "dataset", "wrap", "sweep", "report", "site")
 EXTRAS = dict.fromkeys(
     ("torch", "onnx", "onnxscript", "safetensors", "tensorboard", "minari", "matplotlib"), "train"
 ) | {

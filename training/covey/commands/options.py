@@ -12,7 +12,8 @@ PolicyName = Annotated[
 Vehicles = Annotated[int | None, Option(help="Team size, if not the task's or the policy's own.")]
 Loss = Annotated[float | None, Option(help="Share of messages between vehicles that is lost.")]
 RadioFile = Annotated[Path | None, Option("--radio", help="TOML with range, delay, burst loss and deadline.")]
-SiteFile = Annotated[Path | None, Option("--site", help="A .plan, KML, GeoJSON or site TOML file.")]
+SITE_HELP = "A site TOML, or a fence file: .plan, KML, KMZ, GeoJSON, Shapefile, GeoPackage, GPX and others."
+SiteFile = Annotated[Path | None, Option("--site", help=SITE_HELP)]
 OwnTask = Annotated[
     str | None, Option("--task", help="module:callable of your own task. A file never makes Covey import it.")
 ]

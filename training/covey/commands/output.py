@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any, TextIO
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
-_STAND_INS = {"±": "+/-", "×": "x", "−": "-", "–": "-", "°": " deg", "…": "..."}
+_STAND_INS = {"±": "+/-", "×": "x", "−": "-", "–": "-", "°": " deg", "²": "2", "…": "..."}
 
 
 class PlainOutput:

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from covey.algorithms.registry import ALGORITHMS
 from covey.commands.options import Loss, Overwrite, RadioFile, SiteFile, Vehicles, format_scores
+from covey.commands.output import PlainOutput
 from covey.errors import InputError
 from covey.tasks.registry import BUILT_IN, DATA
 
@@ -60,7 +61,10 @@ def command(
         from covey.runs.config import resolve
         from covey.runs.train import on_site
 
-        print(resolve(on_site(merged(given, {"task": task}), site)).to_toml(), end="")
+        given, notices = on_site(merged(given, {"task": task}), site)
+        print(resolve(given).to_toml(), end="")
+        for notice in notices:
+            print(notice, file=PlainOutput(sys.stderr))
         return
     if out is None:
         raise InputError("give --out DIR, the folder for this run")

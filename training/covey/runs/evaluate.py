@@ -36,6 +36,7 @@ class Evaluation:
     scores: dict[str, np.ndarray]  # each [episodes]
     trace: dict[str, np.ndarray]
     messages_used_share: float | None
+    notices: tuple[str, ...] = ()  # what was read of the site, and how the task was fitted to it
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -97,10 +98,12 @@ def evaluate(
     else:
         name, probe = str(policy), make_task(str(policy), rules)
         act = scripted(probe, baseline, seed)
+    notices: tuple[str, ...] = ()
     if site is not None:
-        from covey.sites.fit import lay_out
+        from covey.sites.fit import fit_to_site
 
-        probe = make_task(name, probe.rules.model_dump() | lay_out(site, probe).rules)
+        layout, notices = fit_to_site(site, probe, policy.spec if isinstance(policy, Policy) else probe.spec)
+        probe = make_task(name, probe.rules.model_dump() | layout.rules)
     radio.check_team(probe.spec.vehicles)
     chunk = min(max(1, ROWS_AT_ONCE // probe.spec.vehicles), probe.max_envs)
     parts: list[Episodes] = []
@@ -112,4 +115,4 @@ def evaluate(
         for side in zip(*parts, strict=True)
     )
     used = act.messages_used / act.messages_sent if isinstance(act, Driver) and act.messages_sent else None
-    return Evaluation(name, probe.spec.vehicles, episodes, seed, scores, traces, used)
+    return Evaluation(name, probe.spec.vehicles, episodes, seed, scores, traces, used, notices)

@@ -63,7 +63,8 @@ def sweep(
         raise InputError("this process already uses Ray: call ray.shutdown() first, and give the address")
     table = read_toml(Path(config)) if isinstance(config, str | Path) else config or {}
     asked = _asked(task, table, options, seeds, grid or {})
-    asked["config"] = _as_stored(on_site(asked["config"], site))
+    given, notices = on_site(asked["config"], site)
+    asked["config"] = _as_stored(given)
     resuming = resume and (folder / sweep_plan.FILE).exists()
     plan = _resumed(folder, asked) if resuming else Plan.parse(asked)
     wholes = {name: resolve(variant) for name, variant in plan.variants(folder if resuming else None)}
@@ -83,6 +84,8 @@ def sweep(
     replacing = overwrite and (folder / sweep_plan.FILE).exists()
     if folder.is_file() or (in_use and not (resuming or replacing)):
         claim()  # refuses now, before Ray has taken seconds to start
+    if notices and not quiet:
+        print(*notices, sep="\n", flush=True)
     if resuming and all(run.finished for run in runs):
         return report(folder)
     cores = max(run.cores for run in runs)

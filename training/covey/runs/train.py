@@ -20,7 +20,7 @@ from covey.runs.config import TrainConfig, resolve
 from covey.runs.export import export_actor
 from covey.runs.loop import Loop, Watcher, check_device
 from covey.runs.workers import crew_of
-from covey.sites.fit import lay_out
+from covey.sites.fit import fit_to_site
 from covey.tasks.registry import find_task, make_task
 
 CONFIG = "config.toml"
@@ -48,7 +48,7 @@ def train(
     if table.get("task", task) != task:
         raise InputError(f"the config is for the task {table['task']!r:.80}, not {task}")
     paths = {key: str(value) for key, value in options.items() if isinstance(value, Path)}
-    given = on_site(merged(table, options, paths, {"task": task}), site)
+    given, notices = on_site(merged(table, options, paths, {"task": task}), site)
     if resume and overwrite:
         raise InputError("choose --resume or --overwrite, not both")
     if resume and (folder / POLICY).exists() and not (folder / checkpoint.FILE).exists():
@@ -70,6 +70,8 @@ def train(
             hint="pass --resume or --overwrite",
         )
     with _locked(folder):
+        if notices and not quiet:
+            print(*notices, sep="\n", flush=True)
         for place in (folder, *folder.glob(_STAGES)):
             remove_scratch_files(place)
         if not resuming:
@@ -85,12 +87,14 @@ def train(
         return export_actor(loop.algorithm.actor, whole, folder / POLICY)
 
 
-def on_site(given: dict[str, Any], site: str | Path | None) -> dict[str, Any]:
-    """A site's scale and points become rules, so the run's record needs none of its files."""
+def on_site(given: dict[str, Any], site: str | Path | None) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The config, and what to say of the site. Its scale and points become rules, so a run needs no file."""
     if site is None:
-        return given
+        return given, ()
     config = resolve(given)
-    return merged(given, {"rules": lay_out(site, make_task(config.task, config.rules)).rules})
+    task = make_task(config.task, config.rules)
+    layout, notices = fit_to_site(site, task, task.spec)
+    return merged(given, {"rules": layout.rules}), notices
 
 
 def check_sources(config: TrainConfig, folder: Path) -> None:

@@ -8,8 +8,8 @@ import shapely
 
 from covey.policy.spec import Floats
 from covey.sites.distances import FENCE_MARGIN_M
+from covey.sites.geometry import largest_part
 from covey.sites.layout import Placement
-from covey.sites.site import largest_part
 
 MAX_CORNERS = 200
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2

@@ -1,5 +1,7 @@
 """Lays a task out on a site. The task stays the same game: only its scale, place and points change."""
 
+from __future__ import annotations
+
 import bisect
 import math
 from functools import cached_property
@@ -13,11 +15,12 @@ from covey.errors import InputError
 from covey.policy.spec import FlightScale, Floats, Motion, Spec
 from covey.sites.boxes import Room
 from covey.sites.distances import FENCE_MARGIN_M, SEPARATION_M
-from covey.sites.geometry import Fence, Zone, inset
+from covey.sites.geometry import Fence, Zone, inset, largest_part
 from covey.sites.layout import Layout, Placement
-from covey.sites.site import Points, Site, largest_part, load_site
 
 if TYPE_CHECKING:
+    from covey.sites.points import Points
+    from covey.sites.site import Site
     from covey.tasks.base import Task
 
 OPEN_MARGIN_M = 10.0  # with no site, the fence is this far round the task
@@ -33,7 +36,7 @@ _LISTS = {"fixed_targets": "targets", "ground_nodes": "ground_nodes", "fixed_pas
 _SCALES = [round(digits * 10.0**power, 6) for power in range(-4, 5) for digits in range(10, 100)]
 
 
-def lay_out(site: str | Path | Site | None, task: "Task") -> Layout:
+def lay_out(site: str | Path | Site | None, task: Task) -> Layout:
     """Where `task` flies. Build the task again with the layout's `rules` laid over its own."""
     motion, flight = task.spec.motion, task.spec.flight
     if motion is None or flight is None:
@@ -44,7 +47,10 @@ def lay_out(site: str | Path | Site | None, task: "Task") -> Layout:
         heights = {"min_height_m": min(1, low_m[2]), "max_height_m": max(120, high_m[2] + OPEN_MARGIN_M)}
         return Layout(fence=Fence(keep_in=Zone.of(field), **heights))
 
-    site = site if isinstance(site, Site) else load_site(site)
+    if isinstance(site, str | Path):
+        from covey.sites.site import load_site
+
+        site = load_site(site)
     known = type(task.rules).model_fields
     rule = task.site_points or next((name for name in _LISTS if name in known), None)
     if rule is not None and rule not in known:
@@ -78,6 +84,30 @@ def lay_out(site: str | Path | Site | None, task: "Task") -> Layout:
         pads=tuple(map(tuple, site.pads.enu_m[:, :2].tolist())) if site.pads else None,
         point_names=points.names if points else (),
         rules=rules,
+    )
+
+
+def fit_to_site(path: str | Path, task: Task, trained: Spec) -> tuple[Layout, tuple[str, ...]]:
+    """The layout, and what a command says of it. `trained` has the scale that the game was made for."""
+    from covey.sites.site import load_site  # a command without a site loads none of the readers
+    from covey.sites.summary import one_line
+
+    site = load_site(path)
+    layout = lay_out(site, task)
+    assert task.spec.flight
+    fitted = FlightScale(**layout.rules["flight"]) if "flight" in layout.rules else task.spec.flight
+    own, here = (trained.flight or task.spec.flight).metres_per_unit, fitted.metres_per_unit
+    if own == here:
+        return layout, (one_line(site),)
+    task.begin(np.arange(1), np.zeros(1, np.uint64))  # a task has a scene only within an episode
+    change = f"{'stretched' if here > own else 'shrunk'} to {here / own:.2g} times its size"
+    if radius := task.scene(0).vehicle_radius:
+        change += f", so a vehicle's range of {radius * own:.3g} m is {radius * here:.3g} m"
+    else:
+        change += ", and its ranges with it"
+    return layout, (
+        one_line(site),
+        f"to fit the site, the game is {change}; a step lasts {fitted.step_s:g} s",
     )
 
 

@@ -101,6 +101,10 @@ def inset(area: Any, margin_m: float, **style: Any) -> Any:
     return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
+def largest_part(area: Any) -> Any:
+    return max(shapely.get_parts(area), key=lambda part: part.area, default=area)
+
+
 def _loosened(zone: Zone, outwards_m: float) -> list[Zone]:
     if zone.circle or len(zone.vertices) <= 4:
         return [zone]

@@ -1,97 +1,132 @@
-"""What a user's file holds, still in latitude and longitude, and the limits on it."""
+"""What one of a user's files holds, in WGS 84 latitude and longitude, and the limits on it."""
 
-import re
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from covey.errors import InputError
+from covey.policy.spec import Floats
 from covey.reports.terminal import printable
 
 MAX_FILE_BYTES = 10_000_000
 MAX_VERTICES = 10_000
 MAX_AREAS = 500
 MAX_POINTS = 10_000
+MAX_FEATURES = 20_000
+MAX_ATTRIBUTES = 500
 MAX_RADIUS_M = 20_000.0
 MAX_NAME = 200
 
-LatLon = tuple[float, float]
+CLOSED_WITHIN_M = 1.0  # a path whose ends are this near is an outline
+_METRES_PER_DEGREE = 111_320
+_NAME_KEYS = ("name", "label", "title", "id", "identifier")
 
-_KEEP_OUT = re.compile(r"keep[\W_]*out|no[\W_]*(fly|go(?![a-z]))|exclusion|(?<![a-z])nfz", re.IGNORECASE)
+WAYPOINTS, RALLY_POINTS = "waypoints", "rally points"  # the folders of a plan's points
 
-
-@dataclass(frozen=True)
-class Area:
-    """A ring, or with `radius_m` a circle round its one vertex."""
-
-    name: str
-    ring: list[LatLon]
-    keep_out: bool
-    radius_m: float | None = None
+Shape = Literal["polygon", "line", "point"]
 
 
-@dataclass(frozen=True)
-class Point:
-    name: str
-    lat_deg: float
-    lon_deg: float
-    height_m: float = 0.0
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One shape with all that its file says of it. What it is used for is decided later."""
+
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()  # the layer, documents and folders that hold it, outermost first
+    shape: Shape | None = None
+    rings: tuple[Floats, ...] = ()  # each [n, 2] latitude and longitude: the shape, then a polygon's holes
+    name: str = ""
+    hidden: bool = False
+    unused: str = ""  # why it is no part of a fence, where the format tells
+
+    @cached_property
+    def is_outline(self) -> bool:
+        if self.shape != "line":
+            return self.shape == "polygon"
+        path = self.rings[0]
+        north, east = (path[-1] - path[0]) * _METRES_PER_DEGREE
+        gap_m = math.hypot(north, east * math.cos(math.radians(path[0, 0])))
+        return len(path) > 3 and gap_m <= CLOSED_WITHIN_M
 
 
 @dataclass
 class Survey:
-    """It checks each thing as it is added, so a file past a limit is refused at once."""
+    """It checks each feature as it is added, so a file past a limit is refused at once."""
 
     path: Path
-    areas: list[Area] = field(default_factory=list)
-    points: list[Point] = field(default_factory=list)
-    home: Point | None = None  # its height is above sea level
+    crs: str | None = None  # the site TOML's, for a file that declares none
+    features: list[Feature] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    home: tuple[float, float, float] | None = None  # latitude, longitude and height above sea level
+    is_table: bool = False
+    is_plan: bool = False  # a ground station's file
     overlap_only: bool = False  # of several keep-in areas, only what they share is inside
-    vertices: int = 0
+    _areas: int = 0
+    _vertices: int = 0
+    _points: int = 0
 
     def refusal(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")
 
-    def add_area(self, name: str, ring: list[LatLon], keep_out: bool, radius_m: float | None = None) -> None:
-        name = short_name(name) or f"area {len(self.areas) + 1}"
-        self.vertices += len(ring) - (len(ring) > 1 and ring[0] == ring[-1])
-        if self.vertices > MAX_VERTICES:
-            raise self.refusal(f"it has more than the limit of {MAX_VERTICES:,} vertices")
-        if len(self.areas) == MAX_AREAS:
-            raise self.refusal(f"it has more than the limit of {MAX_AREAS} areas")
-        for lat_deg, lon_deg in ring:
-            self._check(name, lat_deg, lon_deg)
-        if radius_m is None and len(set(ring)) < 3:
-            raise self.refusal(f"{quoted(name)} has fewer than three corners")
-        if radius_m is not None and not 0 < radius_m <= MAX_RADIUS_M:
-            raise self.refusal(f"the radius of {quoted(name)} is not between 0 and {MAX_RADIUS_M:,.0f} m")
-        self.areas.append(Area(name, ring, keep_out, radius_m))
+    def note(self, text: str) -> None:
+        """Something that the crew should know of how the file was read."""
+        if (line := f"{short_name(self.path.name)}: {text}") not in self.notes:
+            self.notes.append(line)
 
-    def add_polygon(
-        self, name: str, outline: list[LatLon], holes: list[list[LatLon]], keep_out: bool
-    ) -> None:
-        """A keep-in area's holes are keep-outs. A keep-out's own cannot be reached, so they are filled."""
-        self.add_area(name, outline, keep_out)
-        whole = self.areas[-1].name
-        for index, hole in enumerate([] if keep_out else holes):
-            self.add_area(f"hole {index + 1} of {whole}", hole, True)
+    def limit(self, count: int, most: int, things: str) -> None:
+        if count > most:
+            raise self.refusal(f"it has more than the limit of {most:,} {things}")
 
-    def add_point(self, name: str, lat_deg: float, lon_deg: float, height_m: float = 0.0) -> None:
-        name = short_name(name) or f"point {len(self.points) + 1}"
-        if len(self.points) == MAX_POINTS:
-            raise self.refusal(f"it has more than the limit of {MAX_POINTS:,} points")
-        self._check(name, lat_deg, lon_deg)
-        self.points.append(Point(name, lat_deg, lon_deg, height_m))
+    def add(self, labels: Feature, shape: Shape | None = None, rings: Sequence[ArrayLike] = ()) -> None:
+        """Add a feature with the attributes and folders of `labels`."""
+        self.limit(len(self.features) + 1, MAX_FEATURES, "features")
+        self.limit(len(labels.attributes), MAX_ATTRIBUTES, "attributes in one feature")
+        self._points += shape == "point"
+        self.limit(self._points, MAX_POINTS, "points")
+        name = name_of(labels) or (f"point {self._points}" if shape == "point" else "")
+        arrays = tuple(np.array(ring, float).reshape(-1, 2) for ring in rings)
+        for ring in arrays:
+            self._check(name or f"a {shape}", ring)
+        feature = replace(labels, name=name, shape=shape, rings=arrays)
+        if feature.is_outline:
+            self.count_area(arrays)
+        self.features.append(feature)
 
-    def _check(self, name: str, lat_deg: float, lon_deg: float) -> None:
-        if abs(lat_deg) <= 90 and abs(lon_deg) <= 180:
-            return
-        swapped = abs(lon_deg) <= 90 and abs(lat_deg) <= 180
-        cause = "the two are likely swapped" if swapped else "give WGS 84 degrees"
-        raise self.refusal(f"{quoted(name)} has latitude {lat_deg:.8g} and longitude {lon_deg:.8g}: {cause}")
+    def count_area(self, rings: Sequence[Floats]) -> None:
+        self._areas += len(rings)
+        self._vertices += sum(len(ring) - int(len(ring) > 1 and all(ring[0] == ring[-1])) for ring in rings)
+        self.limit(self._vertices, MAX_VERTICES, "vertices")
+        self.limit(self._areas, MAX_AREAS, "areas")
+
+    def _check(self, name: str, ring: Floats) -> None:
+        for lat_deg, lon_deg in ring[~(np.abs(ring) <= (90, 180)).all(axis=1)][:1]:
+            swapped = abs(lon_deg) <= 90 and abs(lat_deg) <= 180
+            cause = "the two are likely swapped" if swapped else "give WGS 84 degrees"
+            raise self.refusal(
+                f"{quoted(name)} has latitude {lat_deg:.8g} and longitude {lon_deg:.8g}: {cause}"
+            )
 
 
-def says_keep_out(text: str) -> bool:
-    return bool(_KEEP_OUT.search(text))
+def name_of(feature: Feature) -> str:
+    given = {key.strip().lower(): value for key, value in feature.attributes.items()}
+    names = (feature.name, *(text_of(given.get(key)) for key in _NAME_KEYS))
+    return next(filter(None, map(short_name, names)), "")
+
+
+def text_of(value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case [{"text": str(text)}, *_]:  # ED-318 gives a name in several languages
+            return text
+        case float() if value.is_integer():  # GDAL turns a column of whole numbers with gaps into floats
+            return f"{value:.0f}"
+    return str(value).strip()
 
 
 def short_name(name: str) -> str:
@@ -102,3 +137,8 @@ def short_name(name: str) -> str:
 def quoted(text: str) -> str:
     """Users' text, fit for a one-line message."""
     return repr(text if len(text) <= 60 else text[:59] + "…")
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more

@@ -2,23 +2,14 @@
 
 import numpy as np
 
-from covey.policy.spec import Spec
 from covey.reports.terminal import counted
-from covey.tasks.base import Scene
 from covey_flight.ground.mission.forecast import farthest_m
 from covey_flight.onboard.safety.layers import layer_count
 from covey_flight.plan import FlightPlan
 
 
-def notices(plan: FlightPlan, trained: Spec, scene: Scene, pads_enu_m: np.ndarray) -> tuple[str, ...]:
-    assert trained.flight
+def notices(plan: FlightPlan, pads_enu_m: np.ndarray) -> tuple[str, ...]:
     fence, limits, found = plan.layout.fence, plan.limits, []
-    own, here = trained.flight.metres_per_unit, plan.scale.metres_per_unit
-    if plan.has_site and own != here:
-        change = f"{'stretched' if here > own else 'shrunk'} to {here / own:.2g} times its size"
-        if radius := scene.vehicle_radius:
-            change += f", so a vehicle's range of {radius * own:.3g} m is {radius * here:.3g} m"
-        found.append(f"to fit the site, the game is {change}; a step lasts {plan.scale.step_s:g} s")
     if plan.has_site or limits.wind_m_s or not plan.simulated:
         wind = f"in a wind of {limits.wind_m_s:g} m/s" if limits.wind_m_s else "in still air (see --wind)"
         found.append(

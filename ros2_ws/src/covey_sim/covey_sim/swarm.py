@@ -17,7 +17,7 @@ from covey.policy.format import MAX_POLICY_BYTES, find_policy
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M, SEPARATION_M
-from covey.sites.fit import lay_out
+from covey.sites.fit import fit_to_site, lay_out
 from covey.tasks.draws import episode_keys
 from covey.tasks.registry import task_for_policy
 from covey_flight.endpoint import Endpoint
@@ -131,7 +131,9 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
         raise InputError(
             f"the team size is {task.spec.vehicles}, but the endpoints of --connect number {wanted}"
         )
-    layout = lay_out(options.site, task)
+    layout, of_site = (
+        fit_to_site(options.site, task, policy.spec) if options.site else (lay_out(None, task), ())
+    )
     task = task_for_policy(policy.info, options.task, rules | layout.rules)
     if isinstance(options.radio, Radio):
         radio = Radio.parse(merged(options.radio.model_dump(), {"loss": options.loss}), "radio.")
@@ -181,7 +183,7 @@ def describe(policy_name: str | Path, options: Options) -> Swarm:
     )
     starts = starts_enu_m(task, plan.episode_keys[0], plan)
     pads = plan.spread(starts, None if live.connect else layout.pads)
-    found: dict[str, Any] = {"notices": notices(plan, policy.spec, task.scene(0), pads)}
+    found: dict[str, Any] = {"notices": of_site + notices(plan, pads)}
     if plan.simulated:
         _check_pads(plan, pads, starts)
         found["pads_enu_m"] = tuple(map(tuple, pads.tolist()))
