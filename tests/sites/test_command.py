@@ -22,7 +22,7 @@ def site(tmp_path):
     )
     targets = "name,lat,lon,height_m\nwell\x1b[2J,36.372,27.305,3"
     pads = [(-40, north) for north in (0, 6, 12, 18)]
-    return site_toml(tmp_path, *features, pads=pads, targets=targets, settings="metres_per_unit = 2")
+    return site_toml(tmp_path, *features, pads=pads, targets=targets, settings="metres_per_unit = 200")
 
 
 def test_json_gives_the_origin_the_areas_and_the_points(covey_cli, site):

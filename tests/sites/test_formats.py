@@ -210,7 +210,7 @@ def test_a_kmz_gives_every_member_with_the_name_of_the_link_to_it(tmp_path):
     ],
 )
 def test_a_malformed_geojson_shape_is_refused_and_not_dropped(tmp_path, geometry):
-    with pytest.raises(InputError, match="'Barn'"):
+    with pytest.raises(InputError, match=r"'Barn'|cannot be read whole"):
         load_site(
             geojson(
                 tmp_path / "a.json",

@@ -10,6 +10,7 @@ from sites.site_files import (
     BESIDE,
     SHED,
     SQUARE,
+    coordinates,
     geojson,
     kml_polygon,
     kml_text,
@@ -107,6 +108,23 @@ def test_ground_that_keep_in_areas_surround_is_kept_out_of(tmp_path):
     bend = [(60, -60), (90, -60), (90, 60), (60, 60), (60, 10), (70, 10), (70, -10), (60, -10)]
     fence = load_site(site_toml(tmp_path, *(polygon(ring, keep_out=False) for ring in (SQUARE, bend)))).fence
     assert fence.free.area == pytest.approx(150 * 120 - 200, abs=1)
+
+
+def test_a_keep_in_area_inside_another_is_pointed_out(tmp_path):
+    features = polygon(SQUARE, keep_out=0), polygon(SHED, name="Shed", keep_out=0)
+    assert load_site(site_toml(tmp_path, *features)).notes[0].endswith("flown over: 'Shed'")
+
+
+def test_a_pin_in_an_areas_own_placemark_is_its_label(tmp_path):
+    def placemark(name, ring):
+        return named("Placemark", name, f"<MultiGeometry>{pin}{kml_polygon(ring)}</MultiGeometry>")
+
+    pin = f"<Point>{coordinates([(0, 0)])}</Point>"
+    parts = placemark("Field", SQUARE), placemark("NFZ", SHED), named("Placemark", "Well", pin)
+    written(tmp_path / "a.kml", kml_text(*parts))
+    site = load_site(written(tmp_path / "site.toml", 'fence = "a.kml"\npoints = "a.kml"'))
+    assert site.lists["points"].names == ("Well",)
+    assert [each.name for each in site.left_out] == ["Field (2)", "NFZ (2)"]
 
 
 def test_roles_win_over_the_file(tmp_path):

@@ -88,9 +88,11 @@ class Areas:
 
     def _add(self, survey: Survey, name: str, feature: Feature, role: Role | None) -> None:
         self.decided[feature], asked = role, name in self.roles
+        # What its format sets aside still counts if `roles` asks for it, or if it may be a keep-out.
+        overruled = (asked and feature.is_outline) or (role == "keep-out" and feature.shape != "point")
         if role == "ignore":
             self.left_out.append(LeftOut(name, "ignored by the site's roles", feature))
-        elif feature.unused and role != "keep-out" and not (asked and feature.is_outline):
+        elif feature.unused and not overruled:
             self.left_out.append(LeftOut(name, feature.unused, feature))
         elif feature.is_outline:
             self._add_outline(survey, name, feature, role)

@@ -47,7 +47,8 @@ def origin_of(survey: Survey, areas: Areas, ground_alt_m: float | None) -> Origi
 def _why_no_fence(survey: Survey, areas: Areas) -> str:
     if names := [area.name for area in areas.keep_out if area.survey is survey]:
         return (
-            f"it holds only keep-outs ({listed(names)}): draw a keep-in area round them,"
+            f"it holds only keep-outs ({listed(names)}), by their own marks or the name of their folder,"
+            " layer or file: draw a keep-in area round them,"
             " or name the one to fly in under roles in a site TOML"
         )
     cause = "it holds no fence: draw a keep-in polygon or circle"
@@ -79,7 +80,7 @@ def check_declared(survey: Survey, areas: Areas, origin: Origin) -> None:
     raise survey.refusal(
         f"it has {len(shapes)} areas that may be flown in, and does not say that each is keep-in:"
         f" {', '.join(sizes + ['…'] * (len(unmarked) > 10))}. Check each role (keep-in, keep-out or ignore),"
-        " and add this line to a site TOML:"
+        " and add this line after the fence in a site TOML:"
         f" {areas.roles_line({area.name: likely_role(area) for area in unmarked})}"
     )
 
@@ -193,6 +194,9 @@ def _joined(survey: Survey, parts: list[Zone]) -> tuple[Zone, list[Zone]]:
         whole, cause = shapely.intersection_all(polygons), "do not share one area"
     else:
         whole, cause = shapely.union_all(polygons), "do not touch, and no vehicle could cross between them"
+        inner, outer = shapely.STRtree(polygons).query(polygons, "within")
+        if nested := [parts[index].name for index in np.unique(inner[inner != outer])]:
+            survey.note(f"marked keep-in inside another keep-in area, and so flown over: {listed(nested)}")
         if not isinstance(whole, shapely.Polygon) or whole.interiors:
             whole = whole.buffer(SEAM_M / 2, join_style="mitre").buffer(-SEAM_M / 2, join_style="mitre")
     if whole.is_empty or not isinstance(whole, shapely.Polygon):

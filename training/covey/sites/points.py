@@ -58,7 +58,8 @@ def _chosen(survey: Survey, plan_folder: str, decided: Decided) -> tuple[Feature
     ]
     if survey.is_plan:
         points = [point for point in points if plan_folder in point.folders]
-    if not survey.is_table:
+    elif not survey.is_table:
+        points = [point for point in points if not point.unused]
         others = (each for each in survey.features if each not in decided)
         if marked := {each: each.name for each in others if marked_role(survey, each) == "keep-out"}:
             survey.note(f"it is no fence file, so its keep-outs are not used: {listed([*marked.values()])}")

@@ -91,7 +91,9 @@ class _Outline:
             labels = Feature(data, outer.folders, name=name, hidden=hidden)
             if not (shapes := list(_shapes_in(element))):
                 yield labels, None
-            yield from ((labels, shape) for shape in shapes)
+            is_area = any(shape.tag == "Polygon" for shape in shapes)
+            pin = replace(labels, unused="the pin that labels an area") if is_area else labels
+            yield from ((pin if shape.tag == "Point" else labels, shape) for shape in shapes)
         else:
             for child in element:
                 if len(child):
