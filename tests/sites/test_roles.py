@@ -74,9 +74,10 @@ def test_the_nearest_marked_folder_gives_the_role(tmp_path):
 
 
 @pytest.mark.parametrize(("file", "layer"), [("a.geojson", "no_fly_zones"), ("nofly.geojson", None)])
-def test_a_layer_or_file_of_keep_outs_is_no_flying_area(tmp_path, file, layer):
+@pytest.mark.parametrize("area", [FIELD, point(0, 0, name="Field", radius_m=50)])
+def test_a_layer_or_file_of_keep_outs_is_no_flying_area(tmp_path, file, layer, area):
     with pytest.raises(InputError, match=r"holds only keep-outs \('Field'"):
-        load_site(geojson(tmp_path / file, FIELD, name=layer))
+        load_site(geojson(tmp_path / file, area, name=layer))
 
 
 def test_a_files_name_does_not_count_against_the_marks_inside_it(tmp_path):

@@ -57,9 +57,8 @@ class Areas:
         # A file's name may only mention its keep-outs, so it counts where nothing inside is marked.
         only_keep_outs = not any(roles.values()) and "keep-out" in roles_in(survey.path.stem)
         for name, feature in named.items():
-            self._add(
-                survey, name, feature, "keep-out" if only_keep_outs and feature.is_outline else roles[name]
-            )
+            role = "keep-out" if only_keep_outs and not feature.unused else roles[name]
+            self._add(survey, name, feature, role)
 
     def add_keep_out_file(self, survey: Survey) -> None:
         for name, feature in self._named(_corners_joined(survey, must_close=True)).items():
