@@ -92,6 +92,20 @@ def test_a_jump_after_touchdown_does_not_close_the_next_pad(stage, tmp_path):
     assert jumped_s[0] < flown["landings"][1]["time_s"] - 15 and flown["landings"][1]["from_pad_m"] < 1
 
 
+def test_a_vehicle_that_backs_away_from_a_jump_as_it_lands_does_not_touch_down_sliding(stage, tmp_path):
+    rehearsal = stage(site=write_site(tmp_path, 40, block(2, 1, 3.5, -20)), vehicles=2, steps=1)
+    jumped = []
+
+    def jump_the_later_one(each):
+        heights_m = each.fleet.physics.position_enu_m[:, 2]
+        if each.mission.command is Command.HOME and heights_m.min() < 1.9 and not jumped:
+            jumped.append(int(heights_m.argmax()))
+            each.fleet.jump_position(jumped[0], (0, 12, 0))
+
+    flown = rehearsal.run(jump_the_later_one)
+    assert flown["landings"][1 - jumped[0]]["from_pad_m"] > 3 and "hard_landing" not in flown["breach_counts"]
+
+
 def test_a_jump_on_the_pad_keeps_the_swarm_on_the_ground(stage):
     flown = stage("coverage", "jump:1@2.8", vehicles=2).run()
     assert "jumped by 8 m on its pad" in flown["failure"] and not flown["took_off"]

@@ -18,7 +18,7 @@ SLOW_BELOW_M = 1.5  # above wherever the ground may be
 SLOW_SINK_M_S, UNSURE_SINK_M_S = 0.7, 0.5
 STUCK_S = 10.0
 LAST_CHOICE_M = 2.0
-SLOW_LEVEL_M_S = 0.8  # it must not touch down sliding
+SLOW_LEVEL_M_S, SLIDING_M_S = 0.8, 1.2  # it must not touch down sliding
 
 
 def touchdown_m_s(limits: Limits) -> float:
@@ -57,16 +57,16 @@ class Landing:
                     "pad_taken", f"its pad is not clear: the nearest free spot is {off_m:.1f} m off", ""
                 )
             low = helm.height_m < HAND_OVER_HEIGHT_M or link.on_ground
-            resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S
+            # The filter or a gust may move it faster than it wants to go.
+            sliding = math.hypot(*helm.velocity_enu_m_s[:2]) > SLIDING_M_S and not link.on_ground
+            resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S and not sliding
             level = complex(*guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)[:2])
             unsure_m = abs(helm.estimate.jump_enu_m[2]) + guard.height_margin_m
             high = helm.position_enu_m[2] > slow_below_m + unsure_m
             if not high:
                 level = 0j if low and resting else capped(level, SLOW_LEVEL_M_S)
-            helm.steer(
-                (level.real, level.imag, -guidance.SINK_M_S if high else -touchdown_m_s(guard.limits)),
-                landing=True,
-            )
+            sink_m_s = guidance.SINK_M_S if high else touchdown_m_s(guard.limits) * (not sliding)
+            helm.steer((level.real, level.imag, -sink_m_s), landing=True)
             if not (low and resting):
                 moved_s = link.now_s
             if not resting:
