@@ -285,3 +285,36 @@ def test_a_plan_with_no_fence_gives_its_survey_area_and_says_so(tmp_path):
     site = load_site(plan(tmp_path / "a.plan"))
     assert site.fence.free.area == pytest.approx(3600, abs=1)
     assert site.notes == ("a.plan: it has no geofence, so its survey area stands for one",)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4301", "EPSG:32654"])
+def test_a_geojson_that_names_no_crs_takes_the_sites(tmp_path, crs):
+    path = write_with_gdal(tmp_path / "a.geojson", FIELD, crs, Origin(lat_deg=35.9, lon_deg=139.2))
+    written(path, json.dumps(json.loads(path.read_text()) | {"crs": None}))
+    site = load_site(written(tmp_path / "site.toml", f'fence = "a.geojson"\ncrs = "{crs}"'))
+    assert (site.origin.lat_deg, site.origin.lon_deg) == pytest.approx((35.9, 139.2), abs=1e-6)
+
+
+def test_json_that_gdal_alone_would_read_in_part_is_whole_or_refused(tmp_path):
+    shed = polygon(SHED, keep_out=True, tags=[True, False]) | {"id": 1}
+    assert free_m2(geojson(tmp_path / "a.json", polygon(SQUARE) | {"id": 1}, shed)) == 14_300
+    with pytest.raises(InputError, match='must be of the type "Feature"'):
+        load_site(geojson(tmp_path / "a.json", polygon(SQUARE), shed["geometry"]))
+    features = [
+        {"attributes": each["properties"], "geometry": {"rings": each["geometry"]["coordinates"]}}
+        for each in (polygon(SQUARE), polygon(SHED, keep_out="yes"))
+    ]
+    fields = [{"name": "keep_out", "type": "esriFieldTypeInteger"}]
+    content = {"spatialReference": {"wkid": 4326}, "fields": fields, "features": features}
+    assert free_m2(written(tmp_path / "a.json", json.dumps(content))) == 14_300
+
+
+def test_a_zipped_file_that_is_not_read_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.kmz", "w") as archive:
+        archive.writestr("doc.kml", kml_text(named("Placemark", "Field", kml_polygon(SQUARE))))
+        archive.writestr("files/pin.png", "")
+    assert load_site(path).notes == ("a.kmz: not read: 'files/pin.png'",)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("files/zones.gml", "")
+    with pytest.raises(InputError, match=r"'files/zones\.gml', and only KML files are read"):
+        load_site(path)

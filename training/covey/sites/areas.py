@@ -1,21 +1,18 @@
 """Decides what each feature of a fence or keep-out file is: an area with its role, or left out."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import numpy as np
-import tomli_w
 
 from covey.policy.spec import Floats
+from covey.sites.corners import corners_joined
 from covey.sites.measures import radius_m
-from covey.sites.roles import Role, marked_role, roles_in
+from covey.sites.roles import Role, marked_role, roles_in, roles_line
 from covey.sites.survey import Feature, Survey, quoted
 
-_GROUPING = re.compile("name|label|id$|area|zone|field|polygon|part|ring|role", re.IGNORECASE)
 _NO_AREA = {"point": "a point that no list takes", "line": "an open line", None: "it has no shape"}
 
 
@@ -49,11 +46,13 @@ class Areas:
     left_out: list[LeftOut] = field(default_factory=list)
     decided: dict[Feature, Role | None] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
+    corner_names: set[str] = field(default_factory=set)  # of the rows that `roles` confirms as corners
     _uses: Counter[str] = field(default_factory=Counter)
 
     def add_fence_file(self, survey: Survey) -> None:
-        named = self._named(_corners_joined(survey, must_close=False))
-        roles = {name: self.roles.get(name) or _declared(survey, each) for name, each in named.items()}
+        named = self._named(self._features(survey, must_close=False))
+        asked = self._asked(named)
+        roles = {name: asked[name] or self._declared(survey, each) for name, each in named.items()}
         # A file's name may only mention its keep-outs, so it counts where nothing inside is marked.
         only_keep_outs = not any(roles.values()) and "keep-out" in roles_in(survey.path.stem)
         for name, feature in named.items():
@@ -61,16 +60,39 @@ class Areas:
             self._add(survey, name, feature, role)
 
     def add_keep_out_file(self, survey: Survey) -> None:
-        for name, feature in self._named(_corners_joined(survey, must_close=True)).items():
-            if (role := self.roles.get(name)) == "keep-in":
+        named = self._named(self._features(survey, must_close=True))
+        asked = self._asked(named)
+        for name, feature in named.items():
+            if (role := asked[name]) == "keep-in":
                 raise survey.refusal(f"roles makes {quoted(name)} keep-in: move it to the fence file")
             is_mission = survey.is_plan and feature.unused
             self._add(survey, name, feature, role or (None if is_mission else "keep-out"))
 
     def roles_line(self, more: Mapping[str, Role]) -> str:
         """The line of a site TOML that says `more`, and keeps what it already says."""
-        pairs = (tomli_w.dumps({name: role}).strip() for name, role in {**self.roles, **more}.items())
-        return f"roles = {{ {', '.join(pairs)} }}"
+        return roles_line({**self.roles, **more})
+
+    def _features(self, survey: Survey, *, must_close: bool) -> list[Feature]:
+        if survey.is_table:
+            self.corner_names |= {
+                row.name for row in survey.features if self.roles.get(row.name) == "keep-in"
+            }
+        return corners_joined(survey, self.roles, must_close=must_close)
+
+    def _asked(self, named: dict[str, Feature]) -> dict[str, Role | None]:
+        """What `roles` says. The name of a shape's first part stands for its other parts too."""
+        first: dict[object, str] = {}
+        for name, feature in sorted(named.items(), key=lambda each: not each[1].is_outline):
+            first.setdefault(feature.whole, name)
+        return {
+            name: self.roles.get(name) or self.roles.get(first[each.whole]) for name, each in named.items()
+        }
+
+    def _declared(self, survey: Survey, feature: Feature) -> Role | None:
+        """Only `roles` joins a hidden area, or the namesake of one that it keeps out of the fence."""
+        role = marked_role(survey, feature)
+        in_doubt = feature.hidden or self.roles.get(feature.name) in ("keep-out", "ignore")
+        return None if in_doubt and role == "keep-in" else role
 
     def _named(self, features: list[Feature]) -> dict[str, Feature]:
         """Outlines choose first, so that the pin which labels one does not take its name."""
@@ -130,33 +152,3 @@ class Areas:
         if area.radius_m is None and len(np.unique(area.ring, axis=0)) < 3:
             raise area.survey.refusal(f"{quoted(area.name)} has fewer than three corners")
         (self.keep_out if area.role == "keep-out" else self.keep_in).append(area)
-
-
-def _declared(survey: Survey, feature: Feature) -> Role | None:
-    """A hidden area may be an old draft, so only the site TOML can join it to others."""
-    role = marked_role(survey, feature)
-    return None if feature.hidden and role == "keep-in" else role
-
-
-def _corners_joined(survey: Survey, *, must_close: bool) -> list[Feature]:
-    """A table of plain points gives the corners of one area, in order."""
-    rows = survey.features
-    if not (survey.is_table and rows):
-        return rows
-    if any(marked_role(survey, row) == "keep-out" or radius_m(survey, row) is not None for row in rows):
-        return rows
-    corners = np.concatenate([row.rings[0] for row in rows])
-    if must_close and (len(rows) < 4 or any(corners[0] != corners[-1])):
-        raise survey.refusal(
-            "its rows may be corners or separate obstacles:"
-            " repeat the first row last, or add a radius_m column"
-        )
-    for key in filter(_GROUPING.search, rows[0].attributes):
-        runs = [len(list(run)) for _, run in groupby(row.attributes.get(key) for row in rows)]
-        if len(runs) > 1 and min(runs) >= 3:
-            raise survey.refusal(
-                f"{quoted(key)} parts its rows into {len(runs)} areas, and a table holds one"
-            )
-    survey.count_area([corners])
-    survey.note(f"its {len(rows):,} rows are read as the corners of one area, in order")
-    return [Feature(shape="polygon", rings=(corners,), name="outline")]

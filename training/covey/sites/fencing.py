@@ -10,7 +10,6 @@ from pymap3d import rcurve
 from covey.policy.spec import Floats
 from covey.sites.areas import Area, Areas, LeftOut
 from covey.sites.geometry import Origin, Zone
-from covey.sites.roles import Role
 from covey.sites.survey import MAX_RADIUS_M, Survey, listed, quoted
 
 SEAM_M = 0.2  # fields drawn side by side rarely share their corners exactly
@@ -61,36 +60,12 @@ def _why_no_fence(survey: Survey, areas: Areas) -> str:
     )
 
 
-def check_declared(survey: Survey, areas: Areas, origin: Origin) -> None:
-    """One area is the fence. Of several, any that is not marked may be a keep-out or an old draft."""
-    unmarked = [area for area in areas.keep_in if area.role is None]
-    if len(areas.keep_in) == 1 or not unmarked:
-        return
-    shapes = {area.name: shapely.make_valid(_rough_shape(area, origin)) for area in areas.keep_in}
-    largest = max(shapes.values(), key=lambda shape: shape.area)
-
-    def likely_role(area: Area) -> Role:
-        if (shape := shapes[area.name]) is not largest and shape.intersection(largest).area > shape.area / 2:
-            return "keep-out"
-        return "ignore" if area.hidden else "keep-in"
-
-    sizes = [
-        f"{quoted(a.name)} ({'hidden, ' * a.hidden}{shapes[a.name].area:,.0f} m²)" for a in unmarked[:10]
-    ]
-    raise survey.refusal(
-        f"it has {len(shapes)} areas that may be flown in, and does not say that each is keep-in:"
-        f" {', '.join(sizes + ['…'] * (len(unmarked) > 10))}. Check each role (keep-in, keep-out or ignore),"
-        " and add this line after the fence in a site TOML:"
-        f" {areas.roles_line({area.name: likely_role(area) for area in unmarked})}"
-    )
-
-
 def check_keep_out_file(survey: Survey, areas: Areas, origin: Origin) -> None:
     """One with nothing in the region is likely the wrong file, or in the wrong coordinate system."""
     own = [area for area in areas.keep_out if area.survey is survey]
     if not own:
         raise survey.refusal("it holds no area")
-    if all(_rough_shape(area, origin).distance(shapely.Point(0, 0)) > MAX_RADIUS_M for area in own):
+    if all(rough_shape(area, origin).distance(shapely.Point(0, 0)) > MAX_RADIUS_M for area in own):
         raise survey.refusal(
             f"none of its areas is within {MAX_RADIUS_M / 1000:g} km of the site: check its coordinates"
         )
@@ -128,15 +103,15 @@ def local(origin: Origin, lat_lon: ArrayLike) -> Floats:
     return spots
 
 
-def _rough_metres(ring: Floats, origin: Origin) -> Floats:
+def rough_metres(ring: Floats, origin: Origin) -> Floats:
     """East and north in a plate carrée: finite anywhere on Earth, and true near the origin."""
     east_deg = np.unwrap((ring[:, 1] - origin.lon_deg + 180) % 360 - 180, period=360)
     radii_m = rcurve.parallel(origin.lat_deg), rcurve.meridian(origin.lat_deg)
     return np.radians(np.column_stack([east_deg, ring[:, 0] - origin.lat_deg])) * radii_m
 
 
-def _rough_shape(area: Area, origin: Origin) -> shapely.Geometry:
-    spots = _rough_metres(area.ring, origin)
+def rough_shape(area: Area, origin: Origin) -> shapely.Geometry:
+    spots = rough_metres(area.ring, origin)
     if len(spots) > 1:
         return shapely.Polygon(spots)
     point = shapely.Point(spots[0])
@@ -156,7 +131,7 @@ def _check_not_swapped(area: Area, origin: Origin) -> None:
 
 def _too_far(area: Area, origin: Origin, keep_in: Zone) -> str:
     """Why a zone of a regional file does not matter here, or nothing."""
-    distance_m = _rough_shape(area, origin).distance(keep_in.polygon)
+    distance_m = rough_shape(area, origin).distance(keep_in.polygon)
     if distance_m <= FAR_M:
         return ""
     _check_not_swapped(area, origin)

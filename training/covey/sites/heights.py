@@ -14,13 +14,15 @@ NEAR_GROUND_ALT_M = 15.0
 
 _GROUND = "(agl|above(the)?(ground|takeoff|home)(level)?)"
 _HEIGHT = "(height|altitude|alt|up)"
+_OWN = 1  # the rank of Covey's own heading
 # Headings in the order that they are preferred. Those of rank 0 say what they are measured from.
 _RANKED = (
     (0, re.compile(f"{_HEIGHT}?{_GROUND}{UNIT}")),
     (0, re.compile(f"{_HEIGHT}{UNIT}{_GROUND}")),
     (0, re.compile(f"rel(ative)?{_HEIGHT}{UNIT}")),
-    (1, re.compile(f"(osd)?(height|up){UNIT}")),
-    (2, re.compile(f"(altitude|alt){UNIT}")),
+    (_OWN, re.compile("height(?P<unit>m)")),
+    (2, re.compile(f"(osd)?(height|up){UNIT}")),
+    (3, re.compile(f"(altitude|alt){UNIT}")),
 )
 _LIKE_A_HEIGHT = re.compile("height|altitude|elev|msl|^(ele|alt|z)(m|ft)?$")
 
@@ -32,18 +34,23 @@ def _rank_and_unit(key: str) -> tuple[int, str | None] | None:
 
 
 def heights_m(survey: Survey, points: Sequence[Feature], origin: Origin, fence: Fence) -> list[float]:
-    heights, unsure = [], []
+    heights, unsure, grounded = [], [], []
+    has_own = any(heading(key) == "heightm" for point in points for key in point.attributes)
     for point in points:
         ranked = {key: found for key in point.attributes if (found := _rank_and_unit(key))}
         rank = min((rank for rank, _ in ranked.values()), default=None)
         keys = [key for key in ranked if ranked[key][0] == rank and text_of(point.attributes[key])]
+        if has_own and rank and rank > _OWN:  # beside height_m, a height of "tall" is only a remark
+            keys = [key for key in keys if re.search(r"\d", text_of(point.attributes[key]))]
+        if not keys:
+            grounded.append(point)
         values = [metres(survey, point, key, ranked[key][1]) for key in keys] or [0.0]
         if max(values) - min(values) > 0.1:
             raise survey.refusal(f"{quoted(point.name)} has heights that differ: {listed(keys)}")
         most_m = max(USUAL_CEILING_M, fence.max_height_m) if rank else HIGHEST_M
         if not -USUAL_CEILING_M <= values[0] <= most_m:
             raise survey.refusal(_doubt(keys[0], point, values[0]))
-        if rank and keys and heading(keys[0]) != "heightm":  # that heading is Covey's own
+        if keys and rank and rank > _OWN:
             unsure.append((keys[0], point, values[0]))
         heights.append(values[0])
     if unsure:
@@ -52,8 +59,7 @@ def heights_m(survey: Survey, points: Sequence[Feature], origin: Origin, fence: 
         if offset_m < NEAR_GROUND_ALT_M < origin.alt_m / 2:
             raise survey.refusal(_doubt(*unsure[0]))
         survey.note(f"{quoted(unsure[0][0])} is read as the height above the ground")
-    if not any(heights):
-        _note_unused(survey, points)
+    _note_unused(survey, grounded)
     return heights
 
 
@@ -65,11 +71,12 @@ def _doubt(key: str, point: Feature, height_m: float) -> str:
 
 
 def _note_unused(survey: Survey, points: Sequence[Feature]) -> None:
-    keys = {
-        key: None
+    unused = [
+        (point.name, key)
         for point in points
         for key, value in point.attributes.items()
         if _LIKE_A_HEIGHT.search(heading(key)) and text_of(value) not in ("", "0")
-    }
-    if keys:
-        survey.note(f"its points are put on the ground: {listed([*keys])} is not a height above it")
+    ]
+    if unused:
+        names, keys = (listed([*dict.fromkeys(column)]) for column in zip(*unused, strict=True))
+        survey.note(f"put on the ground, since {keys} gives no height above it: {names}")

@@ -7,14 +7,18 @@ from typing import Any
 
 from covey.sites.survey import Feature, Survey, quoted, text_of
 
-_METRES = {
+METRES = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
     **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
+    **dict.fromkeys(("usft", "ftus"), 1200 / 3937),
+    **dict.fromkeys(("in", "inch", "inches"), 0.0254),
+    **dict.fromkeys(("yd", "yard", "yards"), 0.9144),
+    "mm": 0.001,
     "cm": 0.01,
     "km": 1000.0,
-    "nm": 1852.0,  # nautical miles
+    **dict.fromkeys(("nm", "nmi"), 1852.0),  # nautical miles
 }
-UNIT = f"(?:in)?(?P<unit>{'|'.join(_METRES)})?"
+UNIT = f"(?:(?:in)?(?P<unit>{'|'.join(METRES)}))?"
 
 _DECIMAL = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
 _NUMBER = rf"{_DECIMAL}(?:E[+-]?\d+)?"
@@ -28,6 +32,8 @@ _ANGLE = re.compile(
 _TYPED = str.maketrans("−–º˚′’‘´″”“", "--°°''''\"\"\"")
 _WORD = re.compile(r"[A-ZÀ-Þ]+s?(?![a-zß-ÿ])|[A-ZÀ-Þ]?[a-zß-ÿ]+|\d+")
 _RADIUS = re.compile(f"radius{UNIT}")
+_UNIT_KEY = re.compile("(?P<before>.*?)(units?(ofmeasure)?|uom|uni$)(?P<after>.*)")  # a Shapefile cuts names
+_MEASURED = {"radius": "radius|rad|distance|horizontal", "height": "height|altitude|alt|agl|vertical"}
 
 
 def words(text: str) -> str:
@@ -69,13 +75,39 @@ def number(text: str) -> float | None:
 
 
 def metres(survey: Survey, feature: Feature, key: str, unit: str | None) -> float:
-    """An attribute, in the unit that its heading or its value names, and else in metres."""
-    value = feature.attributes[key]
-    found = _LENGTH.fullmatch(_plain(text_of(value)))
-    factors = {_METRES.get(name) for name in (unit, found and found[2].lower()) if name} or {1.0}
-    if not found or len(factors) > 1 or not (factor := factors.pop()):
+    """A radius or a height, in the unit that its heading, its value or a column of units names."""
+    value, measure = feature.attributes[key], "radius" if _RADIUS.fullmatch(heading(key)) else "height"
+    if not (found := _LENGTH.fullmatch(_plain(text_of(value)))):
         raise survey.refusal(f"{_described(feature, key, value)} is not a length in {unit or 'metres'}")
+    units = [name for name in (unit, found[2].lower(), *_units_for(feature, _MEASURED[measure])) if name]
+    units = units or _units_for(feature, "")
+    if not units and feature.in_feet and _float(found[1]):
+        raise survey.refusal(
+            f"{_described(feature, key, value)} has no unit, and its coordinate system is not in metres:"
+            f" rename it {measure}_ft or {measure}_m"
+        )
+    factors = {METRES.get(name) for name in units} or {1.0}
+    if len(factors) > 1:
+        raise survey.refusal(
+            f"{_described(feature, key, value)} is not a length in {units[0]}: give one unit"
+        )
+    if not (factor := factors.pop()):
+        raise survey.refusal(
+            f"{_described(feature, key, value)} is in {quoted(units[0])}, which is no known unit:"
+            f" give it as {measure}_m"
+        )
     return _float(found[1]) * factor
+
+
+def _units_for(feature: Feature, measured: str) -> list[str]:
+    """What columns such as `radius_unit` say, or with nothing `measured`, a plain `unit`."""
+    return [
+        heading(text) or text
+        for key, value in feature.attributes.items()
+        if (found := _UNIT_KEY.fullmatch(heading(key)))
+        and re.fullmatch(f"({measured})+", found["before"] + found["after"])
+        and (text := text_of(value))
+    ]
 
 
 def radius_m(survey: Survey, feature: Feature) -> float | None:

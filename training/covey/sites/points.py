@@ -1,6 +1,5 @@
 """A site's pads and lists of points, checked against its fence."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +10,7 @@ from covey.sites.distances import FENCE_MARGIN_M, SEPARATION_M
 from covey.sites.fencing import local
 from covey.sites.geometry import Fence, Origin, largest_part
 from covey.sites.heights import heights_m
-from covey.sites.roles import Role, marked_role
-from covey.sites.survey import RALLY_POINTS, WAYPOINTS, Feature, Survey, listed, quoted
-
-Decided = Mapping[Feature, Role | None]  # the features of the fence and keep-out files
-_NO_POINT = ("keep-out", "ignore")
+from covey.sites.survey import Feature, Survey, quoted
 
 
 @dataclass(frozen=True)
@@ -28,15 +23,13 @@ class Points:
         return tuple(feature.name for feature in self.features)
 
 
-def read_points(survey: Survey, origin: Origin, fence: Fence, decided: Decided) -> Points:
-    features = _chosen(survey, WAYPOINTS, decided)
+def read_points(survey: Survey, features: tuple[Feature, ...], origin: Origin, fence: Fence) -> Points:
     spots = _inside(survey, features, origin, fence)
     return Points(features, np.column_stack([spots, heights_m(survey, features, origin, fence)]))
 
 
-def read_pads(survey: Survey, origin: Origin, fence: Fence, decided: Decided) -> Points:
+def read_pads(survey: Survey, features: tuple[Feature, ...], origin: Origin, fence: Fence) -> Points:
     """Pads are on the ground, whatever height their file gives."""
-    features = _chosen(survey, RALLY_POINTS, decided)
     pads = Points(features, np.pad(_inside(survey, features, origin, fence), ((0, 0), (0, 1))))
     spots = shapely.points(pads.enu_m[:, :2])
     tree = shapely.STRtree(spots)
@@ -49,24 +42,6 @@ def read_pads(survey: Survey, origin: Origin, fence: Fence, decided: Decided) ->
                 f" are less than {SEPARATION_M:g} m apart"
             )
     return pads
-
-
-def _chosen(survey: Survey, plan_folder: str, decided: Decided) -> tuple[Feature, ...]:
-    """The file's points, but for those that are keep-outs or ignored. A plain table gives every row."""
-    points = [
-        each for each in survey.features if each.shape == "point" and decided.get(each) not in _NO_POINT
-    ]
-    if survey.is_plan:
-        points = [point for point in points if plan_folder in point.folders]
-    elif not survey.is_table:
-        points = [point for point in points if not point.unused]
-        others = (each for each in survey.features if each not in decided)
-        if marked := {each: each.name for each in others if marked_role(survey, each) == "keep-out"}:
-            survey.note(f"it is no fence file, so its keep-outs are not used: {listed([*marked.values()])}")
-            points = [point for point in points if point not in marked]
-    if not points:
-        raise survey.refusal(f"it holds no {plan_folder if survey.is_plan else 'points'}")
-    return tuple(points)
 
 
 def _inside(survey: Survey, points: tuple[Feature, ...], origin: Origin, fence: Fence) -> Floats:

@@ -11,12 +11,14 @@ from covey.config import Model
 from covey.errors import InputError
 from covey.sites.areas import Areas, LeftOut
 from covey.sites.distances import FENCE_MARGIN_M
-from covey.sites.fencing import check_declared, check_keep_out_file, origin_of, zones_of
+from covey.sites.fencing import check_keep_out_file, origin_of, zones_of
 from covey.sites.formats import read_survey
 from covey.sites.geometry import Fence, Origin, Zone
+from covey.sites.point_lists import chosen_points
 from covey.sites.points import Points, read_pads, read_points
 from covey.sites.roles import Role
 from covey.sites.survey import Survey, quoted, short_name
+from covey.sites.unmarked import check_declared
 
 POINT_LISTS = ("targets", "ground_nodes", "passengers", "points")
 MIN_HEIGHT_BAND_M = 2.0
@@ -92,9 +94,12 @@ def load_site(path: str | Path) -> Site:
     if fence.room.is_empty:
         raise survey.refusal(f"no place in it is {FENCE_MARGIN_M:g} m clear of the fence and its keep-outs")
 
-    named = {key: name for key in POINT_LISTS if (name := getattr(settings, key)) is not None}
-    lists = {key: read_points(surveyed(name), origin, fence, areas.decided) for key, name in named.items()}
-    pads = None if settings.pads is None else read_pads(surveyed(settings.pads), origin, fence, areas.decided)
+    files = {
+        key: surveyed(name) for key in (*POINT_LISTS, "pads") if (name := getattr(settings, key)) is not None
+    }
+    chosen = chosen_points(files, areas.decided)
+    lists = {key: read_points(files[key], chosen[key], origin, fence) for key in files if key != "pads"}
+    pads = read_pads(files["pads"], chosen["pads"], origin, fence) if "pads" in files else None
     taken = {each for points in (*lists.values(), pads) if points for each in points.features}
     left_out = tuple(each for each in areas.left_out + zones.left_out if each.feature not in taken)
     notes = tuple(note for each in surveys.values() for note in each.notes)
@@ -104,7 +109,7 @@ def load_site(path: str | Path) -> Site:
 def _check_role_names(path: Path, areas: Areas) -> None:
     """A misspelt keep-out would otherwise be no keep-out."""
     for name in areas.roles:
-        if name not in areas.names:
+        if name not in areas.names and name not in areas.corner_names:
             close = difflib.get_close_matches(name[:200], areas.names, n=1)
             hint = f" (did you mean {quoted(close[0])}?)" if close else ""
             raise InputError(f"{path}: roles names {quoted(name)}, which is in no fence file{hint}")

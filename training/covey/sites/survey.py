@@ -43,6 +43,9 @@ class Feature:
     name: str = ""
     hidden: bool = False
     unused: str = ""  # why it is no part of a fence, where the format tells
+    titles: tuple[str, ...] = ()  # names of its whole file, such as the root document's
+    in_feet: bool = False  # its map is not in metres, so a length with no unit may not be either
+    whole: object = field(default_factory=object)  # the parts of one shape share it
 
     @cached_property
     def is_outline(self) -> bool:
@@ -122,8 +125,6 @@ def text_of(value: Any) -> str:
     match value:
         case None:
             return ""
-        case [{"text": str(text)}, *_]:  # ED-318 gives a name in several languages
-            return text
         case float() if value.is_integer():  # GDAL turns a column of whole numbers with gaps into floats
             return f"{value:.0f}"
     return str(value).strip()

@@ -1,27 +1,38 @@
 """Reads members of a zip into memory. Their names are never used as paths."""
 
 import io
+import re
 import zipfile
 import zlib
 from pathlib import PurePosixPath
 
 from covey.errors import InputError
 from covey.files import read_bytes
-from covey.sites.survey import MAX_FILE_BYTES, Survey, quoted
+from covey.sites.survey import MAX_FILE_BYTES, Survey, listed, quoted
 
 MAX_MEMBERS = 500
 # Python unpacks the other methods whole, however little is asked for.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+# Pictures, models, styles, indexes and papers. Any other file may hold a keep-out.
+_NO_SHAPES = re.compile(
+    r"\.(png|jpe?g|gif|bmp|tiff?|svg|ico|dae|qml|qmd|qpj|sld|lyrx?|qix|sb[nx]|fix|idx|atx|cst|xml|xsl"
+    r"|txt|md|pdf|docx?|html?|db)?",
+    re.IGNORECASE,
+)
 
 
-def unzipped(survey: Survey, suffixes: tuple[str, ...]) -> dict[PurePosixPath, bytes]:
-    """The members with these suffixes, which together may be as large as one file."""
+def unzipped(survey: Survey, kind: str, suffixes: tuple[str, ...]) -> dict[PurePosixPath, bytes]:
+    """The members with these suffixes, which together may be as large as one file. Others are named."""
+    unread = []
     packed, members, room = read_bytes(survey.path, MAX_FILE_BYTES), {}, MAX_FILE_BYTES
     try:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             for member in archive.infolist():
                 name = PurePosixPath(member.filename.replace("\\", "/"))
-                if name.suffix.lower() not in suffixes or name.name.startswith("._"):  # macOS adds those
+                if member.is_dir() or name.name.startswith(("._", ".DS_Store")):  # macOS adds those
+                    continue
+                if name.suffix.lower() not in suffixes:
+                    unread.append(name)
                     continue
                 if member.compress_type not in _METHODS or name in members:
                     raise zipfile.BadZipFile(f"{quoted(name.name)} is there twice, or not deflated")
@@ -36,4 +47,10 @@ def unzipped(survey: Survey, suffixes: tuple[str, ...]) -> dict[PurePosixPath, b
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise survey.refusal(f"it cannot be unzipped: {error!s:.200}") from None
+    if others := [str(name) for name in unread if not _NO_SHAPES.fullmatch(name.suffix)]:
+        raise survey.refusal(
+            f"it holds {listed(others)}, and only {kind} are read from it: unzip it, and name each file"
+        )
+    if unread:
+        survey.note(f"not read: {listed([str(name) for name in unread], most=10)}")
     return members

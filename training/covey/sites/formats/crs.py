@@ -49,6 +49,15 @@ class CoordinateSystem:
         if not (self.crs.is_geographic or self.crs.is_projected):
             raise survey.refusal(f"its coordinate system, {quoted(self.crs.name)}, is not that of a map")
 
+    @cached_property
+    def unit_m(self) -> float | None:
+        """Of its eastings and northings. Degrees have none."""
+        return self.crs.axis_info[0].unit_conversion_factor if self.crs.is_projected else None
+
+    @property
+    def in_feet(self) -> bool:
+        return self.unit_m not in (None, 1)
+
     def to_lat_lon(self, x_y: Floats) -> Floats:
         """[n, 2], from easting and northing, or from longitude and latitude."""
         if self._is_wgs84:

@@ -19,13 +19,14 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from covey.sites.formats.crs import CoordinateSystem
-from covey.sites.survey import MAX_AREAS, MAX_FEATURES, Feature, Shape, Survey, name_of, quoted
+from covey.sites.survey import MAX_AREAS, MAX_FEATURES, Feature, Shape, Survey
 
 _PREFIXES = {"GeoJSON": "GeoJSON:", "ESRIJSON": "ESRIJSON:"}  # these drivers can be asked for by name
 _SHAPES: dict[str, Shape] = {"Polygon": "polygon", "LineString": "line", "Point": "point"}
 # Any other warning may mean that a feature was dropped or changed.
 _HARMLESS = re.compile(
     "Non closed ring|winding order|Measured \\(M\\)|too many members|user_version|Non-conformant content"
+    "|Several features with id"
 )
 
 
@@ -46,11 +47,11 @@ class Dataset:
     def spatial_layers(self) -> list[str]:
         return [name for name, geometry_type in pyogrio.list_layers(self.path) if geometry_type]
 
-    def read(self, layer: str | int = 0) -> Layer:
-        if (driver := pyogrio.read_info(self.path, layer=layer)["driver"]) != self.driver:
+    def read(self, layer: str | int = 0, **options: Any) -> Layer:
+        if (driver := pyogrio.read_info(self.path, layer=layer, **options)["driver"]) != self.driver:
             raise self.survey.refusal(f"it is {driver}, not {self.driver}")
         meta, _, shapes, columns = pyogrio.raw.read(
-            self.path, layer=layer, max_features=MAX_FEATURES + 1, datetime_as_string=True
+            self.path, layer=layer, max_features=MAX_FEATURES + 1, datetime_as_string=True, **options
         )
         if shapes is None:
             raise self.survey.refusal("it holds no shapes")
@@ -85,15 +86,15 @@ def opened(survey: Survey, driver: str, files: Mapping[str, bytes]) -> Iterator[
         raise survey.refusal(f"it cannot be read whole: {fault.replace(str(paths[0]), 'the file'):.200}")
 
 
-def check_whole(survey: Survey, labels: Feature, shape: Any, positions: int) -> None:
-    """GDAL skips a ring or a part that it cannot read, and says nothing. `positions` counts distinct ones."""
-    if len(set(map(tuple, shapely.get_coordinates(shape).tolist()))) != positions:
-        raise survey.refusal(f"the shape of {quoted(name_of(labels) or 'a feature')} is malformed")
-
-
-def add_layer(survey: Survey, layer: Layer, system: CoordinateSystem, folders: tuple[str, ...] = ()) -> None:
+def add_layer(
+    survey: Survey,
+    layer: Layer,
+    system: CoordinateSystem,
+    folders: tuple[str, ...] = (),
+    titles: tuple[str, ...] = (),
+) -> None:
     for shape, attributes in zip(layer.shapes, layer.attributes, strict=True):
-        add_shape(survey, Feature(attributes, folders), shape, system)
+        add_shape(survey, Feature(attributes, folders, titles=titles, in_feet=system.in_feet), shape, system)
 
 
 def add_shape(

@@ -32,12 +32,13 @@ def read_geopackage(survey: Survey) -> None:
             _check_tables(survey, Path(dataset.path))
         except sqlite3.Error as error:
             raise survey.refusal(f"it is not a sound GeoPackage: {error!s:.200}") from None
-        for name in dataset.spatial_layers():
+        for name in (names := dataset.spatial_layers()):
             layer = dataset.read(name)
             if layer.shapes:
                 undefined = '["undefined' in (layer.crs or "").lower()[:30]  # the standard's placeholders
                 system = CoordinateSystem(survey, None if undefined else layer.crs)
-                gdal.add_layer(survey, layer, system, (name,))
+                is_title = name == survey.path.stem and len(names) == 1  # QGIS names it after the file
+                gdal.add_layer(survey, layer, system, () if is_title else (name,), (name,) * is_title)
 
 
 def _check_tables(survey: Survey, path: Path) -> None:

@@ -1,7 +1,8 @@
 """KML and KMZ.
 
-GDAL reads the shapes. It is given nothing else, since it follows links and forgets which folder holds which.
-It also drops a bare ring, a second shape or hole, and data that has no schema, so those are put right first.
+GDAL reads the shapes, from a flat copy. Given the file itself it follows links, forgets which folder holds
+which, and drops a bare ring, a second shape or hole, and data that has no schema. It also reads "2,north"
+as 2,0, so each position's spelling is checked.
 """
 
 import re
@@ -19,7 +20,7 @@ from covey.sites.formats.markup import parse_xml
 from covey.sites.survey import MAX_FEATURES, MAX_FILE_BYTES, Feature, Survey, name_of, quoted
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
-_POSITION = re.compile(f"({_NUMBER}),({_NUMBER})(,{_NUMBER})?", re.ASCII)
+_POSITION = re.compile(f"{_NUMBER}(,{_NUMBER}){{1,2}}", re.ASCII)
 _SHAPE_TAGS = ("Polygon", "LinearRing", "LineString", "Point", "Track")
 _UNREAD = {
     "NetworkLink": "a link, which Covey does not follow",
@@ -36,7 +37,7 @@ def read_kml(survey: Survey) -> None:
 
 
 def read_kmz(survey: Survey) -> None:
-    if not (members := unzipped(survey, (".kml",))):
+    if not (members := unzipped(survey, "KML files", (".kml",))):
         raise survey.refusal("it holds no KML file")
     _read(survey, members)
 
@@ -47,14 +48,14 @@ def _read(survey: Survey, members: dict[PurePosixPath, bytes]) -> None:
         entries.append(entry)
         survey.limit(len(entries), MAX_FEATURES, "features")
     document = SubElement(root := Element("kml", xmlns="http://www.opengis.net/kml/2.2"), "Document")
-    counts = [_add_placemark(survey, document, labels, shape) for labels, shape in entries]
+    for labels, element in entries:
+        _add_placemark(survey, document, labels, element)
     if not entries:
         return
     with gdal.opened(survey, "LIBKML", {".kml": tostring(root)}) as dataset:
         shapes = dataset.read().shapes
     system = CoordinateSystem(survey, WGS84)
-    for (labels, element), shape, count in zip(entries, shapes, counts, strict=True):
-        gdal.check_whole(survey, labels, shape, count)
+    for (labels, element), shape in zip(entries, shapes, strict=True):
         mode = "" if element is None else element.findtext("altitudeMode", "").strip()
         gdal.add_shape(
             survey, labels, shape, system, "height_agl_m" if mode in _ABOVE_GROUND else "elevation"
@@ -71,24 +72,30 @@ class _Outline:
     def entries(self) -> Iterator[Entry]:
         for name in sorted(self._members, key=lambda name: (len(name.parts), name.name != "doc.kml")):
             root = parse_xml(self._survey, self._members[name], "KML")
-            yield from self._walk(root, self._linked.get(name, Feature()), name.parent)
+            outer = self._linked.get(name, Feature())
+            titles = [*outer.titles, *(name.parts if len(self._members) > 1 else ())]
+            for document in [root] if root.tag == "Document" else root.findall("Document"):
+                for title in document.findall("name"):  # Google Earth puts the file's name there
+                    titles.append("".join(title.itertext()))
+                    document.remove(title)
+            yield from self._walk(root, replace(outer, titles=tuple(titles)), name.parent)
 
     def _walk(self, element: Element, outer: Feature, folder: PurePosixPath) -> Iterator[Entry]:
         name = "".join(text for tag in element.iterfind("name") for text in tag.itertext())
         hidden = outer.hidden or element.findtext("visibility", "").strip() in ("0", "false")
-        inner = Feature(folders=(*outer.folders, name) if name else outer.folders, hidden=hidden)
+        inner = replace(outer, folders=(*outer.folders, name) if name else outer.folders, hidden=hidden)
         target = folder / unquote(element.findtext("*/href", "").strip())
         if element.tag == "NetworkLink" and target in self._members:
             self._linked[target] = inner
         elif element.tag in _UNREAD:
-            yield replace(outer, name=name, unused=_UNREAD[element.tag]), None
+            yield replace(outer, name=name, unused=_UNREAD[element.tag], whole=element), None
         elif element.tag == "Placemark":
             data = {
                 each.get("name", ""): each.findtext("value", each.text or "")
                 for each in element.iter()
                 if each.tag in ("Data", "SimpleData")
             }
-            labels = Feature(data, outer.folders, name=name, hidden=hidden)
+            labels = Feature(data, outer.folders, name=name, hidden=hidden, titles=outer.titles)
             if not (shapes := list(_shapes_in(element))):
                 yield labels, None
             is_area = any(shape.tag == "Polygon" for shape in shapes)
@@ -105,12 +112,12 @@ def _shapes_in(element: Element) -> Iterator[Element]:
         yield from [child] if child.tag in _SHAPE_TAGS else _shapes_in(child)
 
 
-def _add_placemark(survey: Survey, document: Element, labels: Feature, shape: Element | None) -> int:
-    """Write one shape as GDAL expects it. Returns how many distinct positions it should find."""
+def _add_placemark(survey: Survey, document: Element, labels: Feature, shape: Element | None) -> None:
+    """Write one shape as GDAL expects it."""
     placemark, name = SubElement(document, "Placemark"), quoted(name_of(labels) or "a placemark")
     SubElement(placemark, "name")
     if shape is None:
-        return 0
+        return
     if shape.tag == "Track":
         lists = [[",".join((each.text or "").split()) for each in shape.iter("coord") if each.text]]
     else:
@@ -120,11 +127,9 @@ def _add_placemark(survey: Survey, document: Element, labels: Feature, shape: El
         ]
         texts = ["".join(each.itertext()) for each in rings or shape.iterfind("coordinates")]
         lists = [re.sub(" ?, ?", ",", " ".join(text.split())).split() for text in texts]
-    distinct = set()
     for position in (position for positions in lists for position in positions):
-        if not (found := _POSITION.fullmatch(position)):  # GDAL would make a number of it
+        if not _POSITION.fullmatch(position):
             raise survey.refusal(f"in {name}, {quoted(position)} is not longitude,latitude")
-        distinct.add((float(found[1]), float(found[2])))
     if shape.tag in ("Polygon", "LinearRing"):
         outlines = (
             len(shape.findall("outerBoundaryIs//coordinates")) if shape.tag == "Polygon" else len(lists)
@@ -134,8 +139,9 @@ def _add_placemark(survey: Survey, document: Element, labels: Feature, shape: El
         polygon = SubElement(placemark, "Polygon")
         sides = ["outerBoundaryIs"] + ["innerBoundaryIs"] * (len(lists) - 1)
         parents = [SubElement(SubElement(polygon, side), "LinearRing") for side in sides]
+    elif len(lists) > 1 or (shape.tag == "Point" and sum(map(len, lists)) != 1):
+        raise survey.refusal(f"the shape of {name} is malformed")
     else:
         parents = [SubElement(placemark, "Point" if shape.tag == "Point" else "LineString")] * len(lists)
     for parent, positions in zip(parents, lists, strict=True):
         SubElement(parent, "coordinates").text = " ".join(positions)
-    return len(distinct)

@@ -6,11 +6,10 @@ from covey.files import read_bytes
 from covey.sites.formats import gdal
 from covey.sites.formats.archive import unzipped
 from covey.sites.formats.crs import CoordinateSystem
-from covey.sites.survey import MAX_FILE_BYTES, Survey, listed, quoted
+from covey.sites.survey import MAX_FILE_BYTES, Survey, quoted
 
 _NEEDED = (".shp", ".shx", ".dbf")  # without the .dbf, nothing would mark its keep-outs
 _COMPANIONS = (".shx", ".dbf", ".prj", ".cpg")
-_OTHER_FORMATS = (".kml", ".kmz", ".geojson", ".json", ".gpkg", ".gpx", ".plan", ".csv", ".zip")
 _MAGIC = (9994).to_bytes(4, "big")
 
 
@@ -25,19 +24,19 @@ def read_shapefile(survey: Survey) -> None:
 
 def read_zipped(survey: Survey) -> None:
     """Each Shapefile in the zip is a layer."""
-    members = unzipped(survey, (".shp", *_COMPANIONS, *_OTHER_FORMATS))
+    members = unzipped(survey, "Shapefiles", (".shp", *_COMPANIONS))
     layers: dict[str, dict[str, bytes]] = {}
     for name, content in members.items():
         layers.setdefault(str(name.with_suffix("")), {})[name.suffix.lower()] = content
-    if others := [name.name for name in members if name.suffix.lower() in _OTHER_FORMATS]:
-        raise survey.refusal(f"it holds {listed(others)}, and only Shapefiles are read from a zip: unzip it")
     if not layers:
         raise survey.refusal("it holds no Shapefile")
     for layer, files in layers.items():
-        _read_layer(survey, layer, files)
+        _read_layer(survey, layer, files, is_one_of_several=len(layers) > 1)
 
 
-def _read_layer(survey: Survey, name: str, files: Mapping[str, bytes]) -> None:
+def _read_layer(
+    survey: Survey, name: str, files: Mapping[str, bytes], *, is_one_of_several: bool = False
+) -> None:
     for suffix in _NEEDED:
         if suffix not in files:
             raise survey.refusal(f"its companion {quoted(name + suffix)} is missing")
@@ -52,4 +51,5 @@ def _read_layer(survey: Survey, name: str, files: Mapping[str, bytes]) -> None:
     shapes = (len(files[".shx"]) - 100) // 8
     if int.from_bytes(files[".dbf"][4:8], "little") != shapes or not layer.fields:
         raise survey.refusal(f"{quoted(name + '.dbf')} is damaged, or belongs to another Shapefile")
-    gdal.add_layer(survey, layer, system, tuple(name.split("/")))
+    titles = tuple(name.split("/"))
+    gdal.add_layer(survey, layer, system, titles[-1:] if is_one_of_several else (), titles)

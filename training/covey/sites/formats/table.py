@@ -2,34 +2,45 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
-from covey.errors import InputError
 from covey.files import read_text
 from covey.policy.spec import Floats
 from covey.sites.formats import mission_planner
-from covey.sites.measures import UNIT, degrees, heading, number
-from covey.sites.survey import MAX_ATTRIBUTES, MAX_FILE_BYTES, MAX_POINTS, Feature, Survey, listed, quoted
+from covey.sites.formats.table_angles import Angles
+from covey.sites.measures import METRES, UNIT, degrees, heading, number
+from covey.sites.survey import (
+    MAX_ATTRIBUTES,
+    MAX_FEATURES,
+    MAX_FILE_BYTES,
+    MAX_POINTS,
+    Feature,
+    Survey,
+    listed,
+    quoted,
+)
 
 _DEGREES = "(in)?(decimal)?(deg|degrees|dd|dms|ddm|dm)?(wgs84)?"
 # The headings of north and east, in the order that they are preferred.
 _AXES = {
     ("latitude", "longitude"): (
-        f"(gps|osd)?(lat|latitude){_DEGREES}n?",
-        f"(gps|osd)?(lon|long|lng|longitude){_DEGREES}e?",
+        f"(gps|osd)?(lat|latitude){_DEGREES}(n|s|north|south)?",
+        f"(gps|osd)?(lon|long|lng|longitude){_DEGREES}(e|w|east|west)?",
     ),
     ("northing", "easting"): (f"(utm)?(north|northing){UNIT}", f"(utm)?(east|easting){UNIT}"),
     ("Y", "X"): (
-        "(point)?y(coord|coordinate)?(m|lat|latitude)?",
-        "(point)?x(coord|coordinate)?(m|lon|longitude)?",
+        f"(point)?y(coord|coordinate)?(lat|latitude)?{UNIT}",
+        f"(point)?x(coord|coordinate)?(lon|longitude)?{UNIT}",
     ),
 }
 _HEADER_WITHIN_LINES = 50
+_LIKE_A_COORDINATE = re.compile(r"[NSEW]? ?[-+−]?(\d+([.,°º] ?\d|[ :]\d+[ :.]\d)|\d{5})")
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class _Header:
     cells: list[str]
     axes: tuple[str, str]  # north's name, then east's
     columns: list[int]
+    units: list[str | None]  # those that the two headings name
 
 
 def read_table(survey: Survey) -> None:
@@ -54,16 +66,16 @@ def read_table(survey: Survey) -> None:
     except csv.Error as error:
         raise survey.refusal(f"it is not valid CSV, perhaps for an unclosed quote: {error}") from None
     if rows:
-        lat_lon = _in_wgs84(survey, header, np.array([place for _, place in rows]))
+        lat_lon, in_feet = _in_wgs84(survey, header, np.array([place for _, place in rows]))
         for (labels, _), place in zip(rows, lat_lon, strict=True):
-            survey.add(labels, "point", [place])
+            survey.add(replace(labels, in_feet=in_feet), "point", [place])
 
 
 def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that holds anything, with its line number."""
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
+        if any(row) and any(cells := [cell.strip() for cell in row]):
             yield start + reader.line_num, cells
 
 
@@ -82,7 +94,12 @@ def _find_header(survey: Survey, lines: list[str]) -> _Header:
                 for axis, columns in zip(axes, found, strict=True):
                     if len(columns) > 1:
                         raise survey.refusal(f"line {line} has {len(columns)} {axis} columns")
-                return _Header(line, delimiter, cells, axes, [columns[0] for columns in found])
+                columns = [each[0] for each in found]
+                named = (
+                    re.fullmatch(one, heading(cells[at])) for one, at in zip(patterns, columns, strict=True)
+                )
+                units = [each.groupdict().get("unit") for each in named if each]
+                return _Header(line, delimiter, cells, axes, columns, units)
     raise survey.refusal(
         "it has no header line with the columns lat and lon, latitude and longitude, X and Y,"
         " or easting and northing"
@@ -90,20 +107,29 @@ def _find_header(survey: Survey, lines: list[str]) -> _Header:
 
 
 def _read_rows(survey: Survey, lines: list[str], header: _Header) -> Iterator[tuple[Feature, list[float]]]:
-    keys, count = _keys(header.cells), 0
-    for line, row in _rows(lines, header.line, header.delimiter):
-        if row == header.cells:
-            continue
-        try:
+    keys, count, comments = _keys(header.cells), 0, 0
+    angles = Angles(survey, header.cells, header.columns)
+    for index, (line, row) in enumerate(_rows(lines, header.line, header.delimiter), 1):
+        survey.limit(index, MAX_FEATURES, "rows")
+        if _is_comment(header, row):
+            comments += 1
+        elif row != header.cells:
             place = _place(survey, header, line, row)
-        except InputError:
-            if not lines[line - 1].startswith("#"):
-                raise
-            # A point may be named "# 2", so only a line that is no point is a comment.
-            survey.note("lines that start with # and hold no point are read as comments")
-            continue
-        survey.limit(count := count + 1, MAX_POINTS, "points")
-        yield Feature(dict(zip(keys, row, strict=False))), place
+            if header.axes[0] != "northing" and max(map(abs, place)) <= 180:
+                place = angles.signed(line, row, place)
+            survey.limit(count := count + 1, MAX_POINTS, "points")
+            yield Feature(dict(zip(keys, row, strict=False))), place
+    if comments:
+        survey.note("lines that start with # and hold no point are read as comments")
+
+
+def _is_comment(header: _Header, row: list[str]) -> bool:
+    """A point may be named "# 2", and be mistyped. A stray quote takes the next lines into its cell."""
+    if not row[0].startswith("#") or any("\n" in cell for cell in row):
+        return False
+    cells = [row[column] for column in header.columns if column < len(row)]
+    is_point = len(cells) == 2 and None not in map(degrees, cells, ("NS", "EW"))
+    return 0 in header.columns or not (is_point or any(map(_LIKE_A_COORDINATE.match, cells)))
 
 
 def _keys(cells: list[str]) -> list[str]:
@@ -127,12 +153,17 @@ def _place(survey: Survey, header: _Header, line: int, row: list[str]) -> list[f
     return place
 
 
-def _in_wgs84(survey: Survey, header: _Header, north_east: Floats) -> Floats:
-    """Degrees are WGS 84's unless the site's `crs` is in degrees too. All else needs that key."""
+def _in_wgs84(survey: Survey, header: _Header, north_east: Floats) -> tuple[Floats, bool]:
+    """The places, and whether they were given in feet.
+
+    Degrees are WGS 84's unless the site's `crs` is in degrees too. All else needs that key.
+    """
     in_degrees = header.axes[0] == "latitude"
-    may_be_degrees = in_degrees or (header.axes[0] == "Y" and (np.abs(north_east) <= 180).all())
+    may_be_degrees = in_degrees or (
+        header.axes[0] == "Y" and not any(header.units) and (np.abs(north_east) <= 180).all()
+    )
     if may_be_degrees and not survey.crs:
-        return north_east
+        return north_east, False
 
     from covey.sites.formats.crs import ASK_FOR_CRS, CoordinateSystem
 
@@ -141,10 +172,16 @@ def _in_wgs84(survey: Survey, header: _Header, north_east: Floats) -> Floats:
         raise survey.refusal(f"its columns {columns} are not degrees: {ASK_FOR_CRS}")
     system = CoordinateSystem(survey, None)
     if may_be_degrees and system.crs.is_projected:
-        return north_east
+        return north_east, False
+    for unit in filter(None, header.units):
+        if not math.isclose(METRES[unit], system.unit_m or 0, rel_tol=1e-4):
+            raise survey.refusal(
+                f"its columns {columns} are in {unit}, and {quoted(system.crs.name)} is in"
+                f" {system.crs.axis_info[0].unit_name}: give a crs that is in {unit}, or correct the headings"
+            )
     # Surveyors in Japan, Korea and much of Europe call the northing X, and QGIS never does.
     if header.axes[0] == "Y" and system.crs.is_projected and system.crs.axis_info[0].direction != "east":
         raise survey.refusal(
             f"in {quoted(system.crs.name)}, X may be either axis: head {columns} easting and northing"
         )
-    return system.to_lat_lon(north_east[:, ::-1])
+    return system.to_lat_lon(north_east[:, ::-1]), system.in_feet
