@@ -305,7 +305,7 @@ def test_json_that_gdal_alone_would_read_in_part_is_whole_or_refused(tmp_path):
         for each in (polygon(SQUARE), polygon(SHED, keep_out="yes"))
     ]
     fields = [{"name": "keep_out", "type": "esriFieldTypeInteger"}]
-    content = {"spatialReference": {"wkid": 4326}, "fields": fields, "features": features}
+    content = {"spatialReference": {"wkid": "4326"}, "fields": fields, "features": features}
     assert free_m2(written(tmp_path / "a.json", json.dumps(content))) == 14_300
 
 

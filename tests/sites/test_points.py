@@ -96,6 +96,7 @@ def test_a_table_gives_its_place_and_its_height_in_the_unit_named(tmp_path, text
         ("Lat,,Lon,\n36,22.3,27,18.3", "", "minutes are in separate columns"),
         ("Lat,N/S,Lon,E/W\n-36.372,N,27.305,E", "", "'-36.372' may be N or S"),
         ("Lat,Longitude (W)\n36.372,-27.305", "", "'-27.305' may be E or W"),
+        ("Lat,N/S,Lon,E/W\n36.372,N,27.305,", "", "'' is not N, S, E or W"),
         (f"Lat,Lon,Hemisphere\n{PLACE},upper", "", "'upper' is not N, S, E or W"),
         ("name,lat,lon\n# 2,36.372,27.3o5", "", "line 2, the longitude '27.3o5'"),
         pytest.param("lat,lon\n" + "#\n" * 30_000, "", "limit of 20,000 rows", id="comments"),

@@ -6,6 +6,7 @@
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,8 +35,17 @@ def read_features(survey: Survey, content: Any) -> None:
     text = json.dumps(content).replace(r"\u0000", r"\u0020")  # GDAL ends a key or a name at a NUL
     with gdal.opened(survey, driver, {".json": text.encode()}) as dataset:
         layer = dataset.read(**options)
+        _check_whole(survey, features, layer.shapes)
     x_y = shapely.get_coordinates(np.array(layer.shapes, object))
-    if len(layer.shapes) != len(features):
+    system = (
+        CoordinateSystem(survey, crs) if crs or is_esri else _undeclared(survey, np.abs(x_y).max(initial=0))
+    )
+    gdal.add_layer(survey, layer, system, titles=(text_of(content.get("name")),))
+
+
+def _check_whole(survey: Survey, features: list[Any], shapes: list[Any]) -> None:
+    x_y = shapely.get_coordinates(np.array(shapes, object))
+    if len(shapes) != len(features):
         raise survey.refusal('it cannot be read whole: each of its features must be of the type "Feature"')
     read = set(map(tuple, x_y[np.isfinite(x_y).all(axis=1)].tolist()))
     for number, feature in enumerate(features, 1):
@@ -44,10 +54,6 @@ def read_features(survey: Survey, content: Any) -> None:
                 raise survey.refusal(
                     f"it cannot be read whole: feature {number} is malformed, at {list(position)!r:.60}"
                 )
-    system = (
-        CoordinateSystem(survey, crs) if crs or is_esri else _undeclared(survey, np.abs(x_y).max(initial=0))
-    )
-    gdal.add_layer(survey, layer, system, titles=(text_of(content.get("name")),))
 
 
 def _objects(node: Any) -> Iterator[dict[str, Any]]:
@@ -81,8 +87,8 @@ def _crs_name(survey: Survey, member: Any) -> str:
             return name
         case {"type": "EPSG", "properties": {"code": int(code) | str(code)}}:
             return f"EPSG:{code}"
-        case {"latestWkid": int(code)} | {"wkid": int(code)}:
-            return f"{'EPSG' if code < _FIRST_ESRI_CODE else 'ESRI'}:{code}"
+        case {"latestWkid": wkid} | {"wkid": wkid} if re.fullmatch("[0-9]{1,9}", text_of(wkid)):
+            return f"{'EPSG' if int(wkid) < _FIRST_ESRI_CODE else 'ESRI'}:{int(wkid)}"
         case {"wkt": str(wkt)} if wkt:
             return wkt
     raise survey.refusal("its crs is not a name such as EPSG:32654, and Covey follows no link")

@@ -36,7 +36,7 @@ class Angles:
         if _letters(after[0]) in ("N", "S") and _letters(after[1]) in ("E", "W"):  # whatever their headings
             letters = _letters(" ".join(after))
         for column in self._sides:
-            if (text := cells.get(column, "")) and not _letters(text):
+            if not _letters(text := cells.get(column, "")):
                 raise self._survey.refusal(
                     f"on line {line}, the hemisphere {quoted(text)} is not N, S, E or W"
                 )
