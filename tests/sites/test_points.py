@@ -1,6 +1,7 @@
 """Points as people and their apps write them."""
 
 import numpy as np
+import pyogrio.raw
 import pyproj
 import pytest
 import shapely
@@ -96,6 +97,7 @@ def test_a_table_gives_its_place_and_its_height_in_the_unit_named(tmp_path, text
         ("Lat,,Lon,\n36,22.3,27,18.3", "", "minutes are in separate columns"),
         ("Lat,N/S,Lon,E/W\n-36.372,N,27.305,E", "", "'-36.372' may be N or S"),
         ("Lat,Longitude (W)\n36.372,-27.305", "", "'-27.305' may be E or W"),
+        ("Lat,N/S,Lon\n36.372,N,27.305", "", "'27.305' has no hemisphere"),
         ("Lat,N/S,Lon,E/W\n36.372,N,27.305,", "", "'' is not N, S, E or W"),
         (f"Lat,Lon,Hemisphere\n{PLACE},upper", "", "'upper' is not N, S, E or W"),
         ("name,lat,lon\n# 2,36.372,27.3o5", "", "line 2, the longitude '27.3o5'"),
@@ -181,6 +183,19 @@ def test_a_length_on_a_map_in_feet_must_name_its_unit(tmp_path):
     york = Origin(lat_deg=40.7, lon_deg=-73.9)
     path = write_with_gdal(tmp_path / "a.shp", {"Mast": shapely.Point(0, 0)}, "EPSG:2263", york)
     assert read_survey(path).features[0].in_feet
+
+
+@pytest.mark.filterwarnings("ignore:Normalized/laundered field name")
+def test_a_height_whose_unit_a_shapefile_has_cut_off_is_refused(tmp_path):
+    def height(key):
+        lat, lon = map(float, PLACE.split(","))
+        shapes, columns = shapely.to_wkb([shapely.Point(lon, lat)]), [np.array([60.0])]
+        pyogrio.raw.write(tmp_path / "a.shp", shapes, columns, [key], geometry_type="Point", crs="EPSG:4326")
+        return load_site(site_toml(tmp_path, settings='targets = "a.shp"')).lists["targets"].enu_m[0, 2]
+
+    assert height("agl_ft") == pytest.approx(18.288)
+    with pytest.raises(InputError, match="rename it agl_m or agl_ft"):
+        height("height_agl_ft")
 
 
 def test_a_remark_beside_height_m_is_no_height(tmp_path):

@@ -19,6 +19,7 @@ METRES = {
     **dict.fromkeys(("nm", "nmi"), 1852.0),  # nautical miles
 }
 UNIT = f"(?:(?:in)?(?P<unit>{'|'.join(METRES)}))?"
+SHAPEFILE_KEY_LENGTH = 10
 
 _DECIMAL = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
 _NUMBER = rf"{_DECIMAL}(?:E[+-]?\d+)?"
@@ -85,6 +86,11 @@ def metres(survey: Survey, feature: Feature, key: str, unit: str | None) -> floa
         raise survey.refusal(
             f"{_described(feature, key, value)} has no unit, and its coordinate system is not in metres:"
             f" rename it {measure}_ft or {measure}_m"
+        )
+    if not units and len(key) == SHAPEFILE_KEY_LENGTH and survey.path.suffix.lower() in (".shp", ".zip"):
+        raise survey.refusal(
+            f"{_described(feature, key, value)} may have lost its unit, since a Shapefile cuts names:"
+            " rename it agl_m or agl_ft"
         )
     factors = {METRES.get(name) for name in units} or {1.0}
     if len(factors) > 1:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import tomli_w
 
-from covey.sites.measures import heading, words
+from covey.sites.measures import SHAPEFILE_KEY_LENGTH, heading, words
 from covey.sites.survey import Feature, Survey, quoted, text_of
 
 Role = Literal["keep-in", "keep-out", "ignore"]
@@ -45,7 +45,6 @@ _KEYS: dict[str, Literal["label", "keep-in", "keep-out"]] = {
     **dict.fromkeys(_joined(("", "is"), _KEEP_OUT, ("", "zone", "area"), ("", "s")), "keep-out"),
     **dict.fromkeys(_joined(("", "is"), ("keepin", "inclusion"), ("", "zone", "area")), "keep-in"),
 }
-_SHAPEFILE_KEY_LENGTH = 10
 _SETTLE = "remove one mark, or name it under roles in a site TOML"
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "on", "t", "y", "1"), True),
@@ -95,7 +94,7 @@ def _known_key(key: str) -> str | None:
     if heading(key) in _KEYS:
         return heading(key)
     start = heading(re.sub(r"_\d$", "", key))
-    may_be_cut = len(key) == _SHAPEFILE_KEY_LENGTH and len(start) > 5
+    may_be_cut = len(key) == SHAPEFILE_KEY_LENGTH and len(start) > 5
     return next((name for name in _KEYS if name.startswith(start)), None) if may_be_cut else None
 
 

@@ -54,6 +54,11 @@ class Angles:
             said.add(headed)
         if degrees(text + sides[0], sides) is None:  # it has a sign or a letter of its own
             said.add(sides[value < 0])
+        if letters and not said and not headed:  # the other axis needed a letter, so this one may too
+            raise self._survey.refusal(
+                f"on line {line}, {quoted(text)} has no hemisphere, though the other angle has:"
+                f" add {sides[0]} or {sides[1]} to it, or to its heading"
+            )
         # Under "Longitude (W)", a minus sign may mean west or east.
         if len(said) > 1 or (headed == sides[1] and value < 0 and sides[1] not in text.upper()):
             raise self._survey.refusal(
