@@ -24,6 +24,13 @@ def test_a_hostile_policy_with_faults_and_wind_stays_apart_and_inside_and_comes_
     assert outcome.flew or seed > 11  # a swarm that never moved would be safe too
 
 
+def test_a_jumped_vehicle_with_no_way_out_lands_soon_and_does_not_drift_over_the_fence(campaign, tmp_path):
+    flown = campaign.draw_rehearsal(5382, tmp_path)[0].run()
+    assert (
+        flown["breach_counts"].keys() <= {"not_home"} and flown["landed"] == 4 and flown["duration_s"] < 300
+    )
+
+
 def test_without_the_filter_the_verdict_names_what_goes_wrong(campaign, tmp_path, monkeypatch):
     monkeypatch.setattr(
         SafetyFilter, "step", lambda self, now_s, position, velocity, wanted, *_: Safe(wanted)

@@ -40,6 +40,7 @@ class Helm:
         self.fresh = False  # whether the autopilot has just said where it is
         self.pad_m = UNKNOWN  # east, north and height above the sea
         self.position_enu_m, self.velocity_enu_m_s = UNKNOWN, STILL
+        self.allows_for_jump = True  # in its distance from peers
         self.reasons = 0
         self.blocker: int | None = None  # the peer that last held it back
         self._resting_enu_m: Vector | None = None
@@ -89,7 +90,8 @@ class Helm:
         east_m, north_m, up_m = self.estimate.jump_enu_m.tolist()
         guard.margin_m = accuracy_m + will_fly * guard.limits.wander_m(delay_s)
         if self._resting_enu_m is None:  # a jump after touchdown must not close the others' pads
-            guard.jump, guard.jump_margin_m = complex(east_m, north_m), self.estimate.jump_m
+            guard.jump = complex(east_m, north_m)
+            guard.jump_margin_m = self.estimate.jump_m * self.allows_for_jump
         guard.height_margin_m = 1.5 * accuracy_m + max(up_m, 0.0)
         guard.floor_margin_m = max(-up_m, 0.0)
         guard.max_speed_m_s = guard.limits.speed_m_s(delay_s)

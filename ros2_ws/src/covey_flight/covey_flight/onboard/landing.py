@@ -16,7 +16,7 @@ HAND_OVER_HEIGHT_M = 0.3  # once at rest below this, the autopilot's own landing
 AT_REST_M_S, AT_REST_FOR_S = 0.3, 0.25
 SLOW_BELOW_M = 1.5  # above wherever the ground may be
 SLOW_SINK_M_S, UNSURE_SINK_M_S = 0.7, 0.5
-STUCK_S = 10.0
+STUCK_S, BLOCKED_S = 10.0, 30.0
 LAST_CHOICE_M = 2.0
 SLOW_LEVEL_M_S, SLIDING_M_S = 0.8, 1.2  # it must not touch down sliding
 
@@ -37,7 +37,10 @@ class Landing:
         self.begun = False
 
     def fly(self, pad: complex | None, spot: complex) -> Generator:
-        """Onto its pad, or `spot` beside it; with no pad, where it is. It ends only with the flight."""
+        """Onto its pad, or `spot` beside it; with no pad, where it is.
+
+        It ends only with the flight, unless it is kept from descending for long.
+        """
         link, helm, guard = self._link, self._helm, self._helm.guard
         self.begun = True
         # Away from its own pad, the ground may be as high as the highest.
@@ -46,7 +49,8 @@ class Landing:
             spot = complex(*guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[:2])
             spot = spot if guard.airspace.routes.admits(spot) else guard.airspace.routes.entrance(spot)
         wanted = spot if pad is None else pad
-        moved_s = sank_s = chosen_s = link.now_s
+        moved_s = sank_s = chosen_s = lower_s = link.now_s
+        lowest_m = helm.position_enu_m[2]
         unreported = pad is not None
         while link.mode == OFFBOARD:
             if link.now_s - chosen_s >= 1 and helm.height_m > LAST_CHOICE_M:  # another may come down there
@@ -67,6 +71,11 @@ class Landing:
                 level = 0j if low and resting else capped(level, SLOW_LEVEL_M_S)
             sink_m_s = guidance.SINK_M_S if high else touchdown_m_s(guard.limits) * (not sliding)
             helm.steer((level.real, level.imag, -sink_m_s), landing=True)
+            if low or helm.position_enu_m[2] < lowest_m - 1:
+                lowest_m, lower_s = helm.position_enu_m[2], link.now_s
+            elif link.now_s - lower_s > BLOCKED_S and helm.hindered_by("separation"):
+                self.begun = False
+                return
             if not (low and resting):
                 moved_s = link.now_s
             if not resting:

@@ -258,10 +258,16 @@ class Pilot:
             self._cruise()
             yield
         self.phase = Phase.LANDING
-        homing, pad = self._homing, None
-        if not link.on_ground and (yield from homing.fly(lambda: self._must_land, self.battery)):
+        while True:
+            yield from self._come_home()
+            # It could not get down. A narrow margin is better than hovering until the battery is empty.
+            helm.allows_for_jump = False
+
+    def _come_home(self) -> Generator:
+        homing, pad, aloft = self._homing, None, not self._link.on_ground
+        if aloft and (yield from homing.fly(lambda: self._must_land, self.battery)):
             pad = homing.pad
-        elif not link.on_ground:
+        elif aloft:
             self.land("stranded", "its way home is blocked")
         yield from self._landing.fly(pad, homing.spot)
 
