@@ -249,7 +249,7 @@ def _totals(outcomes: list[Outcome]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--flights", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=6000, help="the first flight's seed")
+    parser.add_argument("--first", type=int, default=7000, help="the first flight's seed")
     parser.add_argument("--autopilot", choices=["embedded", "px4"], default="embedded")
     parser.add_argument("--physics", choices=["embedded", "gazebo"], default="embedded", help="for PX4")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="rehearsals side by side")

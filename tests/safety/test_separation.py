@@ -240,6 +240,14 @@ def test_a_vehicle_pushed_from_all_sides_stays_put_and_says_so():
     assert {"separation", "cornered"} <= set(safe.reasons)
 
 
+@pytest.mark.parametrize(("from_fence_m", "backs_off"), [(2, False), (1, True), (-1, True)])
+def test_a_vehicle_that_drifts_up_to_the_fence_backs_off_into_its_margin_from_a_peer(from_fence_m, backs_off):
+    east_m = 60 - from_fence_m
+    guard = heard_at([(east_m, 0), (east_m - 4, 0)])
+    guard.margin_m = 2.0
+    assert (guard.step(0, (east_m, 0, 10), STILL, STILL).velocity_enu_m_s[0] < -0.5) == backs_off
+
+
 def test_two_on_one_spot_leave_in_opposite_directions():
     one, other = (heard_at([(0, 0), (0, 0)], me).step(0, (0, 0, 10), STILL, STILL) for me in (0, 1))
     assert np.dot(one.velocity_enu_m_s, other.velocity_enu_m_s) < -1

@@ -69,6 +69,14 @@ class Walls:
             return self.anchor_clearance_m - moved_m
         return 0.0 if shapely.contains_xy(space.free, position.real, position.imag) else -1.0
 
+    def nearer_than(self, position: complex, distance_m: float) -> bool:
+        return bool((np.abs(self._nearest(position)) < distance_m).any())
+
+    def _nearest(self, position: complex) -> np.ndarray:
+        """The offset to each wall's nearest point."""
+        offsets = self.starts - position
+        return offsets + self.sides * np.minimum(np.maximum((-offsets / self.sides).real, 0), 1)
+
     def bounds(
         self, position: complex, stop: complex, speed_m_s: float, margin_m: float, jump: complex
     ) -> list[Bound]:
@@ -76,8 +84,7 @@ class Walls:
 
         The vehicle may instead be `jump` away from its position, and that place stays inside too.
         """
-        offsets = self.starts - position
-        nearest = offsets + self.sides * np.minimum(np.maximum((-offsets / self.sides).real, 0), 1)
+        nearest = self._nearest(position)
         distances_m = np.abs(nearest) + 1e-12
         towards = nearest / distances_m
         # Flying away earns no room: an estimated velocity can be off for many seconds.

@@ -24,6 +24,7 @@ CORNERED_M_S = 0.5  # a retreat that falls this far short is reported
 HEIGHT_MARGIN_M = 1.0
 LAYER_GAIN_PER_S = 1.2
 AIRBORNE_M = 0.3
+PINNED_M = 1.2  # from the fence. Wind can bring a cornered vehicle this near, since it only stands still
 ABSURD = 1e7  # in metres or m/s; NaN fails a comparison with it too
 
 
@@ -146,6 +147,7 @@ class SafetyFilter:
             self.overfly and not landing,
             self.overfly_aside_m,
             landing,
+            pinned=clearance_m < PINNED_M and (clearance_m < 0 or self.walls.nearer_than(position, PINNED_M)),
         )
         traffic = self.traffic.clearance(now_s, own)
         if detouring and len(self.detour.avoided):
