@@ -246,6 +246,8 @@ def test_a_vehicle_that_drifts_up_to_the_fence_backs_off_into_its_margin_from_a_
     guard = heard_at([(east_m, 0), (east_m - 4, 0)])
     guard.margin_m = 2.0
     assert (guard.step(0, (east_m, 0, 10), STILL, STILL).velocity_enu_m_s[0] < -0.5) == backs_off
+    guard.jump_margin_m = 8.0
+    assert guard.step(0.1, (east_m, 0, 10), STILL, STILL).velocity_enu_m_s[0] > -0.01
 
 
 def test_two_on_one_spot_leave_in_opposite_directions():

@@ -138,6 +138,7 @@ class SafetyFilter:
         wanted, detouring = self._aimed(position, wanted, waypoint, clearance_m, reasons)
         speed_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
         margin_m = self.margin_m + self.jump_margin_m
+        pinned = clearance_m < PINNED_M and (clearance_m < 0 or self.walls.nearer_than(position, PINNED_M))
         own = Own(
             position,
             stop,
@@ -147,7 +148,7 @@ class SafetyFilter:
             self.overfly and not landing,
             self.overfly_aside_m,
             landing,
-            pinned=clearance_m < PINNED_M and (clearance_m < 0 or self.walls.nearer_than(position, PINNED_M)),
+            yielded_m=2 * self.margin_m * pinned,  # both vehicles' allowance for wandering, but no jump's
         )
         traffic = self.traffic.clearance(now_s, own)
         if detouring and len(self.detour.avoided):

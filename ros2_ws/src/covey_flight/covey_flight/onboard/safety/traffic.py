@@ -36,7 +36,7 @@ class Own(NamedTuple):
     overfly: bool  # it may pass over what is well below it
     aside_m: float  # keeping this far to one side of it
     descending: bool
-    pinned: bool  # against the fence, so that it may use up the margins between it and its peers
+    yielded_m: float  # of its margins from peers, to get away from the fence
 
 
 class Clearance(NamedTuple):
@@ -97,7 +97,7 @@ class Traffic:
         # To be pushed off its pad, towards the next, is worse than to ignore a peer that has probably left.
         for peer in (near & ~(fallback.left if own.descending else fallback.gone)).nonzero()[0].tolist():
             age_s, posture = now_s - table.sent_s.item(peer), table.postures.item(peer)
-            keep_m = limits.separation_m + (own.margin_m + table.margins_m.item(peer)) * (not own.pinned)
+            keep_m = limits.separation_m + own.margin_m + table.margins_m.item(peer)
             heard, its_up_m = age_s <= limits.silence_s, table.heights_m.item(peer)
             top_m = its_up_m if heard or posture == Posture.PILOTED else float(sunk_m(its_up_m, age_s))
             spot = table.spots.item(peer)
@@ -106,6 +106,7 @@ class Traffic:
                     floor_m = max(floor_m, top_m + limits.vertical_m)
                 elif heard and own.up_m < top_m - LEVEL_M:
                     ceiling_m = min(ceiling_m, top_m - limits.vertical_m)
+            keep_m = max(keep_m - own.yielded_m, limits.separation_m)
             over = top_m < self._clear_below_m
             stays_up = heard and posture <= Posture.LAYERED
             under = (own.overfly or own.descending) and stays_up and top_m - own.up_m > limits.vertical_m
@@ -124,7 +125,8 @@ class Traffic:
         for peer, spot, top_m in self.fallback.columns:
             if top_m < self._clear_below_m:
                 continue
-            keep_m = self.limits.separation_m + (own.margin_m + table.margins_m.item(peer)) * (not own.pinned)
+            keep_m = self.limits.separation_m + own.margin_m + table.margins_m.item(peer)
+            keep_m = max(keep_m - own.yielded_m, self.limits.separation_m)
             keep_m = min(keep_m, abs(spot - table.pads.item(self.me)) - PAD_SLACK_M)
             towards = self._towards(peer, spot - own.position, spot - own.stop)
             gap_m = ((spot - own.stop) / towards).real - keep_m
