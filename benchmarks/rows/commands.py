@@ -128,7 +128,7 @@ def flown_data(bench: Bench) -> Iterator[Figure]:
 
 
 def sweeps(bench: Bench) -> Iterator[Figure]:
-    """covey sweep. Its CPU time and memory leave out Ray's workers."""
+    """covey sweep. Its memory is that of its largest process."""
     yield from _each(
         bench, *(f"covey sweep coverage --steps 10000 --seeds {n} --out {n}-seeds" for n in (2, 8))
     )

@@ -1,6 +1,5 @@
 """Covey against itself: more cores, and more vehicles."""
 
-import csv
 from collections.abc import Iterator
 
 from benchmarks.figures import Bench, Figure, Row, number
@@ -49,10 +48,7 @@ def _trained(bench: Bench, task: str, seed: int, cores: int) -> dict[str, float]
     """The whole command's seconds, those of its learning alone, and the policy's scores."""
     out = f"{task}-{seed}-{cores}"
     wall = run_command(bench, f"covey train {task} --seed {seed} --out {out}", cores)["wall"]
-    with (bench.scratch / out / "curves.csv").open() as file:
-        *_, last = csv.DictReader(file)
-    score = result_of(bench, Side("Covey", "tasks:policy_score", {"path": out}))
-    return {"command": wall, "learning": float(last["seconds"]), **score}
+    return {"command": wall, **result_of(bench, Side("Covey", "tasks:run_result", {"path": out}))}
 
 
 def two_cores(bench: Bench) -> Iterator[Figure]:

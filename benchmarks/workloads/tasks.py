@@ -1,11 +1,13 @@
 """Covey's environments under random legal actions."""
 
 import tracemalloc
+from pathlib import Path
 from typing import Any
 
 import covey
 from benchmarks.worker import Work
 from benchmarks.workloads.faces import stepper
+from covey.runs.records import read_run
 
 
 def batch_steps(task: str, envs: int, rules: dict[str, Any] | None = None, per_step: int = 1) -> Work:
@@ -32,8 +34,10 @@ def face_steps(task: str) -> Work:
     return stepper(covey.make(task))
 
 
-def policy_score(path: str) -> dict[str, float | None]:
-    return covey.Policy(path).info.score
+def run_result(path: str) -> dict[str, float | None]:
+    """The seconds that a finished run spent learning, and its policy's scores."""
+    run = read_run(Path(path))
+    return {"learning": float(run.curves["seconds"][-1]), **run.score}
 
 
 def random_scores(task: str) -> dict[str, float | None]:

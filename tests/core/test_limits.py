@@ -8,7 +8,7 @@ import safetensors.numpy
 
 import covey
 from core.refusals import assert_refused
-from covey.runs.sweep_plan import flattened
+from covey.config import flattened
 from covey.tasks.registry import BUILT_IN, make_task
 
 DEEP_LIST = "[" * 3000 + "]" * 3000

@@ -1,16 +1,15 @@
 """A radio file is checked against the team, and what is stored stays usable."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
 import covey
 from core.refusals import assert_refused
 from covey.runs.config import resolve
-from covey.runs.sweep_plan import Trial
-from covey.runs.sweep_worker import Worker
 from covey.runs.train import check_partitions
+from covey.sweeps.plan import Trial
+from covey.sweeps.workers import train_trial
 
 STRAY = {"partitions": [{"vehicles": [1, 4]}]}
 CAUSE = "names vehicle 4, but the team is 0 to 3"
@@ -40,12 +39,7 @@ def test_a_partition_need_only_suit_a_curriculums_largest_team():
 
 
 def test_a_stored_sweeps_run_with_a_stray_partition_starts_resumes_and_opens(tmp_path):
-    worker = Worker()
-    trial = Trial(tmp_path, {"task": "coverage", "radio": STRAY} | TINY)
-    news = worker.start_here(trial, Path.cwd(), Path.home())
-    while not news.done:
-        news = worker.news()
-    assert news.error is None
+    assert train_trial(Trial(tmp_path, {"task": "coverage", "radio": STRAY} | TINY)) is None
     (tmp_path / "policy.onnx").unlink()
     policy = covey.train("coverage", tmp_path, resume=True, quiet=True)
     assert policy.info.config["radio"]["partitions"][0]["vehicles"] == [1, 4]

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import numpy as np
 
-from covey.reports.run_records import read_curves
 from covey.runs.curves import Curves
+from covey.runs.records import read_curves
 
 
 def test_the_file_is_whole_after_every_row_and_a_resumed_run_drops_what_followed_its_checkpoint(tmp_path):

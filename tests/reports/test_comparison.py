@@ -3,34 +3,16 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import pytest
-import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-import covey
 from covey.reports.report import report
 from covey.reports.statistics import estimate, interquartile_interval, interquartile_mean
+from reports.written_runs import write_run
 
-SHIPPED = covey.Policy("coverage")
 MARKUP = '<a href="x">one</a></script><img src=x>'
-
-
-def write_run(folder, support, seed=0, steps=(100, 200), finished=True, **config):
-    """A run whose curve climbs in a straight line to `support`."""
-    folder.mkdir(parents=True)
-    (folder / "config.toml").write_text(
-        tomli_w.dumps({"task": "coverage", "algo": "ppo", "seed": seed} | config)
-    )
-    rows = [f"{step},{step / 100},{support * step / 200}" for step in steps]
-    (folder / "curves.csv").write_text("\n".join(["step,seconds,eval/support", "50,0.5,", *rows]))
-    if finished:
-        model = onnx.load(SHIPPED.path)
-        info = SHIPPED.info.model_copy(update={"score": {"support": support, "return": 40 * support}})
-        onnx.helper.set_model_props(model, info.to_metadata())
-        onnx.save(model, folder / "policy.onnx")
 
 
 def variants(*folders, **options):

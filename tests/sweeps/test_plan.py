@@ -4,12 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ray._common.usage import usage_lib
 
 from covey.runs.config import resolve
-from covey.runs.sweep_plan import Plan, Trial, parse_grid
-from covey.runs.sweep_ray import private_environment
-from covey.runs.sweep_worker import packed, unpack
+from covey.sweeps.plan import Plan, parse_grid
 
 
 def test_a_grid_takes_numbers_words_and_lists():
@@ -59,7 +56,7 @@ def test_any_values_get_folders_of_their_own_inside_the_sweep(values):
         (["--resume", "--overwrite"], "not both"),
     ],
 )
-def test_bad_input_is_refused_before_ray_starts_or_a_folder_is_made(covey_cli, tmp_path, arguments, cause):
+def test_bad_input_is_refused_before_a_folder_is_made(covey_cli, tmp_path, arguments, cause):
     status, _, error = covey_cli("sweep", "coverage", "--out", tmp_path / "out", *arguments)
     assert status == 2 and cause in error and error.count("\n") == 1
     assert not (tmp_path / "out").exists()
@@ -98,31 +95,6 @@ def test_a_cluster_that_does_not_answer_costs_no_earlier_sweep(covey_cli, begun)
     assert (begun / "sweep.toml").read_text() == before
 
 
-def test_a_local_ray_has_no_cause_to_ask_which_cloud_it_is_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: "asked")
-    config = Path(private_environment(tmp_path)["HOME"]) / "ray_bootstrap_config.yaml"
-    assert usage_lib.get_cluster_config_to_report(config).cloud_provider is None
-    config.unlink()
-    assert "asked" in usage_lib.get_cluster_config_to_report(config).cloud_provider
-
-
-def test_another_machine_is_sent_the_task_the_data_the_weights_and_the_run_so_far(tmp_path, monkeypatch):
-    home, away = tmp_path / "home", tmp_path / "away"
-    sent = ["my_tasks/__init__.py", "my_tasks/search.py", "data/main.hdf5"]
-    others = ["small/checkpoint.safetensors", "run/checkpoint.safetensors"]
-    kept = ["my_tasks/notes.txt", "small/policy.onnx", "run/.curves.csv.partial", "unrelated.py"]
-    unpack({name: name.encode() for name in sent + others + kept}, home)
-    monkeypatch.chdir(home)
-    monkeypatch.syspath_prepend(home)
-    asked = {"task": "my_tasks.search:Search", "dataset": "data", "init_from": str(home / "small")}
-    config, files = packed(Trial(Path("run"), asked))
-    unpack(files, away)
-    assert sorted(content.decode() for content in files.values()) == sorted(sent + others)
-    assert (away / config["dataset"] / "main.hdf5").is_file()
-    assert not Path(config["init_from"]).is_absolute()
-    assert (away / config["init_from"] / "checkpoint.safetensors").read_text() == others[0]
-
-
 @pytest.mark.parametrize(
     ("config", "grid", "workers"),
     [({}, {}, [1]), ({"workers": 2}, {}, [2]), ({}, {"workers": [1, 2]}, [1, 2])],
@@ -136,9 +108,7 @@ def test_a_seed_that_is_added_later_keeps_the_settings_of_the_first(tmp_path):
     plan = Plan(seeds=2, config={"task": "coverage"})
     record = tmp_path / "runs/1/seed-0/config.toml"
     record.parent.mkdir(parents=True)
-    record.write_text(
-        'task = "coverage"\nseed = 0\n[settings]\nlr = 0.123\n'
-    )  # as 0.1.0's, it has no workers
+    record.write_text('task = "coverage"\nalgo = "ppo"\nseed = 0\n[settings]\nlr = 0.123\n')
     added = resolve(plan.trials(tmp_path, begun=True)[1].config)
     assert (added.seed, added.workers, added.settings["lr"]) == (1, 1, 0.123)
     assert resolve(plan.trials(tmp_path)[1].config).settings["lr"] != 0.123

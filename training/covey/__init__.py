@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from covey.explaining.explanation import explain
     from covey.policy.runner import Policy
     from covey.reports.report import report
+    from covey.reports.sweep import sweep
     from covey.runs.evaluate import evaluate
     from covey.runs.export import export
-    from covey.runs.sweep import sweep
     from covey.runs.train import train
     from covey.runs.wrap import wrap
     from covey.tasks.batch import make_batch
@@ -36,7 +36,7 @@ _HOMES = {
     "make_batch": "covey.tasks.batch",
     "make_dataset": "covey.datasets.make",
     "report": "covey.reports.report",
-    "sweep": "covey.runs.sweep",
+    "sweep": "covey.reports.sweep",
     "train": "covey.runs.train",
     "wrap": "covey.runs.wrap",
 }

@@ -100,6 +100,14 @@ def nested(key: str, value: Any) -> dict[str, Any]:
     return value
 
 
+def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return parse_toml(read_text(path, MAX_CONFIG_BYTES), path)

@@ -13,9 +13,8 @@ from covey.commands.output import PlainOutput
 from covey.errors import CoveyError
 
 OWN_COMMANDS = ("train", "eval", "export", "explain", "dataset", "wrap", "sweep", "report")
-EXTRAS = dict.fromkeys(
-    ("torch", "onnx", "onnxscript", "safetensors", "tensorboard", "minari", "matplotlib"), "train"
-) | {
+EXTRAS = dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors", "tensorboard", "minari"), "train") | {
+    "matplotlib": "figures",
     "ray": "cluster",
     "rclpy": "ros",
 }

@@ -36,15 +36,15 @@ def command(
     resume: Annotated[bool, Option("--resume", help="Finish the folder's sweep.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train many seeds and settings on Ray, and compare them."""
+    """Train many seeds and settings, and compare them."""
     from covey.config import merged, parse_assignments, read_toml
-    from covey.runs.sweep_plan import parse_grid
+    from covey.sweeps.plan import parse_grid
 
     flags = {"algo": algo, "preset": preset, "steps": steps}
     given = merged(read_toml(config) if config else {}, flags, parse_assignments(assignments or []))
     choices = parse_grid(grid or [])
 
-    from covey.runs.sweep import sweep
+    from covey.reports.sweep import sweep
 
     try:
         result = sweep(

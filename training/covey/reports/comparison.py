@@ -9,10 +9,11 @@ import numpy as np
 from covey.errors import InputError
 from covey.reports.flight_log import plain
 from covey.reports.page import write_page
-from covey.reports.run_records import Run, Variant
 from covey.reports.statistics import Estimate, estimate, figure, interquartile_interval, interquartile_mean
 from covey.reports.terminal import aligned, printable
-from covey.tasks.registry import BUILT_IN, find_task
+from covey.reports.variants import Variant
+from covey.runs.records import RunRecord
+from covey.tasks.registry import BUILT_IN, DATA, find_task
 
 FORMAT_VERSION = 1
 FEWEST_TO_RESAMPLE = 5  # with fewer seeds a bootstrap interval is far too narrow
@@ -37,7 +38,7 @@ def compare(variants: list[Variant], metric: str | None = None) -> dict[str, Any
     return plain({"format_version": FORMAT_VERSION, "tasks": tasks})
 
 
-def _score_names(run: Run) -> list[str]:
+def _score_names(run: RunRecord) -> list[str]:
     curves = [name.partition("/")[2] for name in run.curves if name.startswith(("eval/", "train/"))]
     return [*(run.score or ()), *curves]
 
@@ -65,7 +66,7 @@ def _row(variant: Variant, metric: str) -> Row:
     }
 
 
-def _curve(runs: list[Run], column: str) -> dict[str, Any]:
+def _curve(runs: list[RunRecord], column: str) -> dict[str, Any]:
     """The mean over the runs at the first one's steps, as far as all of them go."""
     lines = []
     for curves in (run.curves for run in runs if column in run.curves):
@@ -106,11 +107,15 @@ def table(task: Row) -> list[list[str]]:
     return rows
 
 
-def format_comparison(comparison: Row) -> str:
+def format_comparison(comparison: Row, with_figures: bool) -> str:
     lines = []
     for task in comparison["tasks"]:
         lines.append(f"{task['task']}: exported policies on unseen episodes, with 95% intervals over seeds")
         lines += aligned(table(task))
+        if with_figures and task["task"] != DATA and "baselines" not in task["variants"][0]:
+            lines.append(
+                "  The figures have no baselines: if you trust this task's code, name it with --task."
+            )
     return "\n".join(map(printable, lines))
 
 

@@ -17,18 +17,28 @@ class Report:
     page: Path
     text: str = field(repr=False)  # what the command prints
     data: dict[str, Any] = field(repr=False)  # what `--json` prints: a flight's summary, or the comparison
+    figures: tuple[Path, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.text}\nreport: {self.page}"
+        return "\n".join([self.text, f"report: {self.page}", *(f"figure: {path}" for path in self.figures)])
 
 
 def report(
-    *folders: str | Path, out: str | Path | None = None, metric: str | None = None, overwrite: bool = False
+    *folders: str | Path,
+    out: str | Path | None = None,
+    metric: str | None = None,
+    figures: str | Path | None = None,
+    figure_format: str | None = None,
+    task: str | None = None,
+    overwrite: bool = False,
 ) -> Report:
     """`folders` are one flight, or any runs and sweeps.
 
     Without `out`, Covey's own page in the default place is rebuilt. Any other file needs `overwrite`.
+    `figures` is a folder for PDF or SVG figures. A user's `task` must be named for its baselines to be drawn.
     """
+    if figures is None and (figure_format or task):
+        raise InputError(f"{'--task' if task else '--format'} is for figures: add --figures DIR")
     paths = [Path(folder) for folder in folders]
     if not paths:
         raise InputError("name a flight, or the runs or sweeps to compare")
@@ -46,12 +56,27 @@ def report(
 
         if len(paths) > 1 or metric:
             raise InputError(f"{flight} is a flight: it is reported alone, with all of its scores")
+        if figures is not None:
+            raise InputError(f"{flight} is a flight, and --figures draws training runs")
         summary = write_flight_report(flight, page)
         return Report(page, format_summary(summary), summary)
 
     from covey.reports.comparison import compare, format_comparison, write_comparison
-    from covey.reports.run_records import read_variants
+    from covey.reports.variants import read_variants
 
-    comparison = compare(read_variants(paths), metric)
+    variants = read_variants(paths)
+    comparison = compare(variants, metric)
+    drawn = []
+    if figures is not None:
+        from covey.reports.figures import write_figures
+
+        drawn = write_figures(
+            comparison,
+            variants,
+            Path(figures),
+            file_format=figure_format or "pdf",
+            own_task=task,
+            overwrite=overwrite,
+        )
     write_comparison(comparison, page)
-    return Report(page, format_comparison(comparison), comparison)
+    return Report(page, format_comparison(comparison, bool(drawn)), comparison, tuple(drawn))

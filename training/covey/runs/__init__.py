@@ -1,1 +1,1 @@
-"""Config, the training loop, checkpoints, evaluation, export and sweeps."""
+"""Config, the training loop, checkpoints, records, evaluation and export."""

@@ -5,15 +5,16 @@ import json
 import math
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomli_w
 from pydantic import Field
 
-from covey.config import Model, merged, nested, parse_assignments, parse_toml, read_toml
+from covey.config import Model, flattened, merged, nested, parse_assignments, parse_toml, read_toml
 from covey.errors import InputError
+from covey.runs.records import CONFIG, read_config
 
 FORMAT_VERSION = 1
 FILE = "sweep.toml"
@@ -24,6 +25,13 @@ MAX_RUNS = 10_000
 class Trial(NamedTuple):
     folder: Path
     config: dict[str, Any]  # as `covey train` would be given it
+
+    @property
+    def own_modules(self) -> set[str]:
+        """The user's modules that the run names as `module:callable`."""
+        config = flattened(self.config)
+        names = (str(config.get(key)) for key in ("task", "algo", "settings.network"))
+        return {name.partition(":")[0] for name in names if ":" in name}
 
 
 class Plan(Model):
@@ -57,8 +65,8 @@ class Plan(Model):
             chosen = dict(zip(self.grid, values, strict=True))
             words = [f"{key.rpartition('.')[2]}={value}" for key, value in chosen.items()]
             name = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", "-".join([str(number), *words]))[:80]
-            records = sorted((begun_in / RUNS / name).glob("seed-*/config.toml")) if begun_in else []
-            below = merged({"workers": 1}, *map(read_toml, records[:1]))
+            records = sorted((begun_in / RUNS / name).glob(f"seed-*/{CONFIG}")) if begun_in else []
+            below = read_config(records[0].parent) if records else {"workers": 1}
             yield name, merged(below, self.config, *map(nested, chosen, values))
 
     def trials(self, out: Path, begun: bool = False) -> list[Trial]:
@@ -97,17 +105,3 @@ def parse_grid(assignments: list[str]) -> dict[str, list[Any]]:
             values = [parse_assignments([f"value={word.strip()}"])["value"] for word in text.split(",")]
         grid.setdefault(key, []).extend(values)
     return grid
-
-
-def first_difference(ours: Mapping[str, Any], recorded: Mapping[str, Any]) -> str | None:
-    """A dotted key that `ours` gives another value than `recorded` has."""
-    known = flattened(recorded)
-    return next((key for key, value in flattened(ours).items() if known.get(key) != value), None)
-
-
-def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as one, with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat

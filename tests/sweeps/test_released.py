@@ -1,0 +1,26 @@
+"""Sweeps that earlier versions wrote, each stopped in the second of its three seeds."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import covey
+from covey.runs.records import read_curves, read_run
+
+
+@pytest.mark.parametrize("commit", ["74f55f4", "28be063"])
+def test_a_stored_sweep_opens_and_resumes(tmp_path, commit):
+    folder = shutil.copytree(Path(__file__).with_name("released") / commit, tmp_path / "sweep")
+    finished, stopped, not_begun = (folder / f"runs/1-lr=0.002/seed-{seed}" for seed in range(3))
+    [row] = covey.report(folder).data["tasks"][0]["variants"]
+    assert (row["runs"], row["unfinished"]) == ([str(finished)], [str(stopped)])
+    policy, curves = (finished / "policy.onnx").read_bytes(), read_curves(stopped)
+
+    [row] = covey.sweep("coverage", folder, resume=True, workers=1, quiet=True).data["tasks"][0]["variants"]
+    assert (len(row["runs"]), row["unfinished"]) == (3, [])
+    assert (finished / "policy.onnx").read_bytes() == policy
+    # A run that had started again would have logged other times.
+    np.testing.assert_array_equal(read_curves(stopped)["seconds"][:1], curves["seconds"][:1])
+    assert read_run(finished).config["settings"].items() <= read_run(not_begun).config["settings"].items()

@@ -1,0 +1,1 @@
+"""Many seeds and settings, trained on this machine or on a Ray cluster."""

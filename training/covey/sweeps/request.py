@@ -1,0 +1,56 @@
+"""What the user asked of a sweep, and whether a stored plan allows it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from covey.config import flattened, merged, read_toml
+from covey.errors import InputError
+from covey.runs.train import on_site
+from covey.sweeps.plan import Plan
+
+
+def plan_values(
+    task: str,
+    config: str | Path | Mapping[str, Any] | None,
+    options: Mapping[str, Any],
+    seeds: int | None,
+    grid: Mapping[str, Sequence[Any]],
+    site: str | Path | None,
+) -> dict[str, Any]:
+    """Those that were given, as the plan's file will hold them. A config may have `seeds` and a `grid`."""
+    table = read_toml(Path(config)) if isinstance(config, str | Path) else config or {}
+    if table.get("task", task) != task:
+        raise InputError(f"the config is for the task {table['task']!r:.80}, not {task}")
+    given = merged(table, options, {"task": task, "seeds": seeds})
+    if not isinstance(filed := given.pop("grid", {}), Mapping):
+        raise InputError("grid must be a table of lists, such as settings.lr = [0.001, 0.003]")
+    values = {"seeds": given.pop("seeds", None), "grid": flattened(filed) | flattened(grid)}
+    return _as_stored(values | {"config": on_site(_as_stored(given), site)})
+
+
+def resumed_plan(folder: Path, asked: Mapping[str, Any]) -> Plan:
+    """The recorded plan. More seeds may be asked for; all else must be left out or the same."""
+    plan = Plan.read(folder)
+    recorded = flattened({"grid": plan.grid, **plan.config})
+    for key, value in flattened({"grid": asked["grid"], **asked["config"]}).items():
+        if recorded.get(key) != value:
+            raise InputError(f"cannot resume with this {key}: the sweep in {folder} began with another")
+    if asked.get("seeds", plan.seeds) == plan.seeds:
+        return plan
+    more = Plan.parse(plan.model_dump() | {"seeds": asked["seeds"]})
+    if more.seeds < plan.seeds:
+        raise InputError(f"cannot resume with {more.seeds} seeds: the sweep in {folder} has {plan.seeds}")
+    return more
+
+
+def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(merged(values), default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    """Arrays, ranges and paths, which callers in Python may give."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, range) else str(value)
