@@ -55,6 +55,12 @@ def test_baselines_are_scored_and_drawn_on_each_variants_own_rules(tmp_path, mon
         assert curves.get_title() == finals.get_title() == f"vehicles={vehicles}"
 
 
+def test_a_baseline_that_refuses_the_rules_is_left_out(tmp_path):
+    write_run(tmp_path / "run", 0.5, task="taxi", rules={"passengers": 20}, score_episodes=EPISODES)
+    [table] = covey.report(tmp_path, metric="return", figures=tmp_path / "paper").data["tasks"]
+    assert list(table["variants"][0]["baselines"]) == ["random", "nearest"]
+
+
 def test_names_stay_text_whatever_the_users_matplotlib_settings(tmp_path):
     names = [r"$\frac{$ $x^2$", "<b>&amp;\x1b"]
     for seed, name in enumerate(names):

@@ -53,6 +53,17 @@ def test_a_run_that_fits_on_no_node_is_refused(lab, cluster):
     assert sweep.returncode == 2 and not (lab.folder / "out").exists()
 
 
+def test_ctrl_c_ends_the_workers_and_clears_their_scratch_folders(lab, cluster, tmp_path):
+    address, _ = cluster
+    sweep = lab.sweep("--seeds", 1, "--address", address)
+    [arrival] = lab.arrivals(1, sweep)
+    assert list(tmp_path.glob("*/covey-run-*"))
+    sweep.send_signal(signal.SIGINT)
+    assert "--resume" in sweep.communicate()[1] and sweep.returncode == 130
+    wait_for(lambda: not psutil.pid_exists(arrival["pid"]))
+    assert not list(tmp_path.glob("*/covey-run-*"))
+
+
 def test_a_sweep_on_two_nodes_outlives_a_worker_a_node_and_its_own_death(lab, cluster, tmp_path, monkeypatch):
     address, nodes = cluster
     sweep = lab.sweep("--seeds", 2, "--address", address)

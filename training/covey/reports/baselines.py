@@ -1,14 +1,16 @@
 """A task's scripted baselines, scored on the rules and episodes that its runs were scored on."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ConfigDict, Field
 
 from covey.config import Model
+from covey.errors import InputError
 from covey.runs.evaluate import evaluate
 from covey.runs.records import CONFIG, RunRecord
-from covey.tasks.registry import find_task
+from covey.tasks.registry import make_task
 
 Scores = dict[str, float]  # by baseline
 
@@ -35,8 +37,9 @@ def baseline_scores(task: str, scorings: list[Scoring], metric: str) -> list[Sco
 
 
 def _scores(task: str, rules: dict[str, Any], metric: str, episodes: int) -> Scores:
-    scores = {
-        name: evaluate(task, baseline=name, rules=rules, episodes=episodes).metrics.get(metric)
-        for name in dict.fromkeys(["random", *find_task(task).baselines])
-    }
+    baselines = make_task(task, rules).baselines
+    scores = {}
+    for name in ["random", *baselines]:
+        with suppress(InputError):  # a planner may refuse rules that are too large for it
+            scores[name] = evaluate(task, baseline=name, rules=rules, episodes=episodes).metrics.get(metric)
     return {name: score for name, score in scores.items() if score is not None}

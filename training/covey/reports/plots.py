@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -59,7 +58,7 @@ def plot_curves(panels: list[Panel], metric: str, kind: str, axis: str, file_for
         for place, panel in enumerate(panels):
             axes = figure.add_subplot(rows, columns, place + 1, sharey=figure.axes[0] if place else None)
             lines += [_curve(axes, row, index, kind, axis) for index, row in panel.variants.items()]
-            baselines |= _baselines(axes, panel, vertical=False)
+            baselines |= _baselines(axes, panel, panels, vertical=False)
             axes.set_title(_wrapped(panel.title, width / columns))
             axes.set_xlabel(AXIS_LABELS[axis])
             axes.set_ylabel(_wrapped(metric + " while exploring" * (kind == "train"), PLOT_HEIGHT_IN))
@@ -82,7 +81,7 @@ def plot_scores(panels: list[Panel], metric: str, file_format: str) -> bytes:
         for axes, panel, names in zip(grid.flat, panels, labels, strict=True):
             for place, (index, row) in enumerate(panel.variants.items()):
                 _score(axes, row, index, metric, place)
-            baselines |= _baselines(axes, panel, vertical=True)
+            baselines |= _baselines(axes, panel, panels, vertical=True)
             axes.set_title(_wrapped(panel.title, COLUMN_IN / 2))
             axes.set_yticks(range(len(names)), names)
             axes.set_ylim(len(names) - 0.4, -0.5)
@@ -109,11 +108,15 @@ def _score(axes: Axes, row: Row, index: int, metric: str, place: int) -> None:
         axes.plot(seeds, [place + 0.3] * len(seeds), ".", color=_look(index)["color"], ms=3, alpha=0.6)
 
 
-def _baselines(axes: Axes, panel: Panel, vertical: bool) -> dict[str, Line2D]:
+def _baselines(axes: Axes, panel: Panel, panels: list[Panel], vertical: bool) -> dict[str, Line2D]:
+    """A baseline has the same dashes in all `panels`, though some may lack it."""
+    names = list(dict.fromkeys(name for each in panels for name in each.baselines))
     draw = axes.axvline if vertical else axes.axhline
     return {
-        name: draw(score, label=name, color="0.35", linewidth=0.8, dashes=dashes, zorder=1)
-        for (name, score), dashes in zip(panel.baselines.items(), cycle(DASHES), strict=False)
+        name: draw(
+            score, label=name, c="0.35", lw=0.8, dashes=DASHES[names.index(name) % len(DASHES)], zorder=1
+        )
+        for name, score in panel.baselines.items()
     }
 
 
