@@ -6,7 +6,7 @@ from typing import Any
 
 from covey.errors import CoveyError, InputError
 from covey.reports.report import Report, report
-from covey.sweeps.request import plan_values
+from covey.sweeps.request import parse_request
 from covey.sweeps.sweep import train_sweep
 
 
@@ -30,9 +30,9 @@ def sweep(
     `options` are as for `train`, except that `workers` is how many runs go at once. The config key of that
     name goes in `config`.
     """
-    asked = plan_values(task, config, options, seeds, grid or {}, site)
+    request = parse_request(task, config, options, seeds, grid or {}, site)
     runs = train_sweep(
-        Path(out), asked, address=address, workers=workers, resume=resume, overwrite=overwrite, quiet=quiet
+        Path(out), request, address=address, workers=workers, resume=resume, overwrite=overwrite, quiet=quiet
     )
     failed = [run for run in runs if run.error]
     if not failed:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from covey.config import flattened, merged, read_toml
 from covey.errors import InputError
@@ -11,15 +11,20 @@ from covey.runs.train import on_site
 from covey.sweeps.plan import Plan
 
 
-def plan_values(
+class Request(NamedTuple):
+    values: dict[str, Any]  # those of a `Plan` that were given, as its file will hold them
+    notices: tuple[str, ...]  # about the site, for the user
+
+
+def parse_request(
     task: str,
     config: str | Path | Mapping[str, Any] | None,
     options: Mapping[str, Any],
     seeds: int | None,
     grid: Mapping[str, Sequence[Any]],
     site: str | Path | None,
-) -> dict[str, Any]:
-    """Those that were given, as the plan's file will hold them. A config may have `seeds` and a `grid`."""
+) -> Request:
+    """`config` may also hold `seeds` and a `grid` table."""
     table = read_toml(Path(config)) if isinstance(config, str | Path) else config or {}
     if table.get("task", task) != task:
         raise InputError(f"the config is for the task {table['task']!r:.80}, not {task}")
@@ -27,7 +32,8 @@ def plan_values(
     if not isinstance(filed := given.pop("grid", {}), Mapping):
         raise InputError("grid must be a table of lists, such as settings.lr = [0.001, 0.003]")
     values = {"seeds": given.pop("seeds", None), "grid": flattened(filed) | flattened(grid)}
-    return _as_stored(values | {"config": on_site(_as_stored(given), site)})
+    given, notices = on_site(_as_stored(given), site)
+    return Request(_as_stored(values | {"config": given}), notices)
 
 
 def resumed_plan(folder: Path, asked: Mapping[str, Any]) -> Plan:

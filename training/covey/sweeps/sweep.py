@@ -1,9 +1,8 @@
 """Trains a sweep into its folder. The folder is the only state: workers may die, and so may the sweep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -15,7 +14,7 @@ from covey.runs.train import check_partitions, check_sources
 from covey.sweeps.local import local_pool, visible_gpus
 from covey.sweeps.plan import FILE, RUNS, Plan
 from covey.sweeps.progress import progress_bar
-from covey.sweeps.request import resumed_plan
+from covey.sweeps.request import Request, resumed_plan
 from covey.sweeps.scheduler import Run, schedule
 from covey.sweeps.workers import Pool
 
@@ -26,7 +25,7 @@ _OURS = (FILE, RUNS, "report.html")
 
 def train_sweep(
     folder: Path,
-    asked: Mapping[str, Any],
+    request: Request,
     *,
     address: str | None,
     workers: int | None,
@@ -34,20 +33,22 @@ def train_sweep(
     overwrite: bool,
     quiet: bool,
 ) -> list[Run]:
-    """`asked` is from `plan_values`. Each run that is returned has finished, or has an `error`."""
+    """Each run that is returned has finished, or has an `error`."""
     if resume and overwrite:
         raise InputError("choose --resume or --overwrite, not both")
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"workers = {workers}: give 1 to {MAX_WORKERS}")
     resuming = resume and (folder / FILE).exists()
-    plan = resumed_plan(folder, asked) if resuming else Plan.parse(asked)
+    plan = resumed_plan(folder, request.values) if resuming else Plan.parse(request.values)
     runs = _checked_runs(plan, folder, resuming, on_cluster=bool(address))
     left = [run for run in runs if not (resuming and run.finished)]
-    if not left:
-        return runs
     replacing = overwrite and (folder / FILE).exists()
     if folder.exists() and not (resuming or replacing):
         _claim(folder, overwrite)  # refuses now, before a cluster has taken seconds to answer
+    if request.notices and not quiet:
+        print(*request.notices, sep="\n", flush=True)
+    if not left:
+        return runs
     opened, room = _cluster(address, left) if address else _this_machine(left)
     with opened as pool:
         if not resuming:
