@@ -105,6 +105,13 @@ class Task(ABC):
         """[envs, vehicles]: what each vehicle is credited with for the step just scored."""
         return np.repeat(team_rewards[:, None], self.spec.vehicles, axis=1)
 
+    def cut_short(self) -> NDArray[np.bool_] | None:
+        """[envs, vehicles]: those that a time limit of their own took out at the step just scored.
+
+        They are no longer `active`, but `observe` and `mask` still give what they last saw.
+        """
+        return None
+
     def metrics(self, envs: Envs) -> dict[str, np.ndarray]:
         """Each named score of these episodes so far, NaN where it has none. `return` is added for you."""
         return {}

@@ -34,6 +34,17 @@ class Ended(NamedTuple):
     scores: dict[str, np.ndarray]
 
 
+class CutShort(NamedTuple):
+    """The episodes that go on without a vehicle whose own time limit came at this step.
+
+    In `view` that vehicle is still active. Learners end the whole team's returns there and bootstrap from it,
+    as at an episode's time limit.
+    """
+
+    envs: Envs
+    view: View
+
+
 class Step(NamedTuple):
     view: View  # where an episode ended, the start of the next
     reward: np.ndarray  # [envs]
@@ -41,10 +52,20 @@ class Step(NamedTuple):
     truncated: NDArray[np.bool_]  # [envs], ended by the time limit: bootstrap from `ended.view`
     ended: Ended | None
     own_rewards: np.ndarray | None  # [envs, vehicles], if the batch was asked for them
+    cut_short: CutShort | None = None
 
 
-def look(task: Task, envs: Envs, radio: Radio, layers: int = 0, with_state: bool = False) -> View:
+def look(
+    task: Task,
+    envs: Envs,
+    radio: Radio,
+    layers: int = 0,
+    with_state: bool = False,
+    also_active: NDArray[np.bool_] | None = None,
+) -> View:
     active, weights = task.active[envs], None
+    if also_active is not None:
+        active |= also_active[envs]
     if layers:
         ranged = radio.range_m is not None and task.spec.flight
         positions_m = (
@@ -115,8 +136,9 @@ class Batch:
             self._begin(self.all)
         return self.view()
 
-    def view(self, envs: Envs | None = None) -> View:
-        return look(self.task, self.all if envs is None else envs, self.radio, self.layers, self.with_state)
+    def view(self, envs: Envs | None = None, also_active: NDArray[np.bool_] | None = None) -> View:
+        envs = self.all if envs is None else envs
+        return look(self.task, envs, self.radio, self.layers, self.with_state, also_active)
 
     def sample_actions(self) -> np.ndarray:
         return random_actions(self.spec, self.num_envs, self.task.mask(self.all), self.rng)
@@ -128,11 +150,14 @@ class Batch:
         reward = task.step(actions, self.flight.measure(actions) if self.flight else None)
         own_rewards = task.own_rewards(reward) if self.with_own_rewards else None
         terminated, finished = task.terminated.copy(), task.finished
+        timed_out, cut_short = task.cut_short(), None
+        if timed_out is not None and len(going_on := np.flatnonzero(timed_out.any(axis=1) & ~finished)):
+            cut_short = CutShort(going_on, self.view(going_on, timed_out))
         envs, ended = finished.nonzero()[0], None
         if len(envs):
-            ended = Ended(envs, self.view(envs), task.scores(envs))
+            ended = Ended(envs, self.view(envs, timed_out), task.scores(envs))
             self._begin(envs)
-        return Step(self.view(), reward, terminated, finished & ~terminated, ended, own_rewards)
+        return Step(self.view(), reward, terminated, finished & ~terminated, ended, own_rewards, cut_short)
 
     def _begin(self, envs: Envs) -> None:
         self.task.begin(envs, episode_keys(self.seed, self.started + np.arange(len(envs)), self.stream))

@@ -3,6 +3,7 @@
 import warnings
 import weakref
 from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import cache
 from typing import Any, ClassVar
 
@@ -16,9 +17,8 @@ from covey.config import Model
 from covey.errors import CoveyError, InputError
 from covey.tasks.base import MAX_VEHICLES, Envs, Task
 from covey.tasks.draws import Draws
+from covey.tasks.foreign_limit import probed_limit, stated_limit
 from covey.tasks.foreign_spaces import Layout, action_mask
-
-DEFAULT_MAX_STEPS = 1000
 
 
 class ForeignRules(Model):
@@ -33,6 +33,9 @@ class _Solo(ParallelEnv):
         self.env, self.possible_agents, self.agents = env, [0], [0]
         self.observation_spaces, self.action_spaces = {0: env.observation_space}, {0: env.action_space}
         self.max_cycles = env.spec.max_episode_steps if env.spec else None
+        self._action_masks = None  # sb3-contrib's convention
+        with suppress(AttributeError):
+            self._action_masks = env.get_wrapper_attr("action_masks")
 
     def observation_space(self, agent: int) -> gymnasium.Space:
         return self.env.observation_space
@@ -41,10 +44,16 @@ class _Solo(ParallelEnv):
         return self.env.action_space
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
-        return [{0: part} for part in self.env.reset(seed=seed)]
+        observation, info = self.env.reset(seed=seed)
+        return {0: observation}, {0: self._with_mask(info)}
 
     def step(self, actions: dict[int, Any]) -> Any:
-        return [{0: part} for part in self.env.step(actions[0])]
+        observation, reward, terminated, truncated, info = self.env.step(actions[0])
+        info = info if terminated else self._with_mask(info)  # a terminal state need have no mask
+        return [{0: part} for part in (observation, reward, terminated, truncated, info)]
+
+    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+        return {**info, "action_mask": self._action_masks()} if callable(self._action_masks) else info
 
     def close(self) -> None:
         self.env.close()
@@ -77,32 +86,49 @@ class Foreign(Task):
     has_state: ClassVar[bool]
 
     def __init__(self, rules: ForeignRules, num_envs: int) -> None:
-        spec = self.layout.spec(rules.max_steps or self.stated_limit or DEFAULT_MAX_STEPS)
+        spec = self.layout.spec(rules.max_steps or self.stated_limit or self._probed_limit())
         super().__init__(rules, num_envs, spec)
         team = (num_envs, spec.vehicles)
         self.observations = np.zeros((*team, spec.features), np.float32)
         self.legal = np.zeros((*team, spec.actions), bool)
         self.rewards = np.zeros(team)
         self.truncated = np.zeros(num_envs, bool)
+        self.timed_out = np.zeros(team, bool)
         self._taken: list[list[np.ndarray]] = [[] for _ in range(num_envs)]
         self._copies: dict[
             int, ParallelEnv
         ] = {}  # made on first use: many tasks are built only for their spec
         weakref.finalize(self, _close, self._copies)
 
+    @classmethod
+    @cache
+    def _probed_limit(cls) -> int:
+        with closing(_parallel(cls.factory())) as env:
+            return probed_limit(env, cls.layout)
+
     def reset(self, envs: Envs, draws: Draws) -> None:
         for env in envs.tolist():
             self._start(env)
 
     def move(self, actions: np.ndarray) -> None:
-        self.rewards[...] = 0
+        self.rewards[...] = self.timed_out[...] = 0
         for env in np.flatnonzero(~self.finished).tolist():
             self._advance(env, actions[env].copy())
         if not (np.isfinite(self.rewards).all() and np.isfinite(self.observations).all()):
             raise CoveyError("the environment gave a reward or an observation that is not finite")
 
     def score(self, actions: np.ndarray) -> np.ndarray:
+        guessed = not (self.rules.max_steps or self.stated_limit)
+        if guessed and (self.steps[~(self.terminated | self.truncated)] == self.spec.max_steps).any():
+            warnings.warn(
+                f"the environment states no time limit, so an episode was cut at {self.spec.max_steps:,}"
+                " steps: set rules.max_steps to choose the limit",
+                stacklevel=1,
+            )
         return self.rewards.mean(axis=1)
+
+    def cut_short(self) -> NDArray[np.bool_]:
+        return self.timed_out
 
     def own_rewards(self, team_rewards: np.ndarray) -> np.ndarray:
         return self.rewards.copy()
@@ -128,23 +154,32 @@ class Foreign(Task):
         observed, infos = self._copies[env].reset(seed=int(self.keys[env]) % 2**31)
         self._taken[env] = []
         self.terminated[env] = self.truncated[env] = False
-        self.active[env] = [agent in self._copies[env].agents for agent in self.agents]
+        self.active[env] = self._present(env)
         self._note(env, observed, infos)
 
     def _advance(self, env: int, actions: np.ndarray) -> None:
         copy, acting = self._copies[env], np.flatnonzero(self.active[env]).tolist()
-        observed, rewards, ended, cut_short, infos = copy.step(
+        observed, rewards, terminated, truncated, infos = copy.step(
             {self.agents[index]: self.layout.action(index, actions[index]) for index in acting}
         )
         self._taken[env].append(actions)
         self.rewards[env] = [rewards.get(agent, 0) for agent in self.agents]
-        present = [a in copy.agents and not (ended.get(a) or cut_short.get(a)) for a in self.agents]
-        if not any(present):
-            # Those whom a time limit stopped stay active, so that learners bootstrap from their last view.
-            present = [bool(cut_short.get(agent) and not ended.get(agent)) for agent in self.agents]
-            self.truncated[env], self.terminated[env] = any(present), not any(present)
-        self.active[env] = present
+        ended, cut = (
+            np.array([bool(flags.get(agent)) for agent in self.agents]) for flags in (terminated, truncated)
+        )
+        # Some environments go on flagging an agent that left at an earlier step.
+        self.timed_out[env] = self.active[env] & cut & ~ended
+        self.active[env] = self._present(env) & ~(ended | cut)
+        if not self.active[env].any():
+            self.truncated[env] = self.timed_out[env].any()
+            self.terminated[env] = not self.truncated[env]
         self._note(env, observed, infos)
+
+    def _present(self, env: int) -> NDArray[np.bool_]:
+        present = set(self._copies[env].agents)
+        if unknown := present.difference(self.agents):
+            raise InputError(f"the environment's agent {unknown.pop()!r:.80} is not in its possible_agents")
+        return np.array([agent in present for agent in self.agents])
 
     def _note(self, env: int, observed: dict, infos: dict) -> None:
         layout, rows, legal = self.layout, self.observations[env], self.legal[env]
@@ -155,7 +190,7 @@ class Foreign(Task):
                 rows[index, : layout.sizes[index]] = layout.observation(index, observed[agent])
                 if layout.masked:
                     mask = action_mask(observed[agent], infos.get(agent))
-                    legal[index, : layout.counts[index]] = True if mask is None else mask
+                    legal[index, : layout.counts[index]] = layout.legal(index, mask)
         if layout.masked:
             legal[:, 0] |= ~legal.any(axis=1)  # learners need one choice, even for an agent that is out
 
@@ -203,11 +238,10 @@ def _described(factory: Callable[[], Any]) -> dict[str, Any]:
         raise InputError(f"it has {len(agents)} possible agents, not 1 to {MAX_VEHICLES}")
     observed, infos = env.reset(seed=0)
     masks = any(action_mask(observed.get(agent), infos.get(agent)) is not None for agent in agents)
-    limit = getattr(env.unwrapped, "max_cycles", None)
     description = {
         "agents": agents,
         "layout": Layout([*map(env.observation_space, agents)], [*map(env.action_space, agents)], masks),
-        "stated_limit": limit if isinstance(limit, int) and limit > 0 else None,
+        "stated_limit": stated_limit(env),
         "has_state": _has_state(env),
     }
     env.close()

@@ -57,6 +57,8 @@ class Layout:
         self.discrete = isinstance(acted[0], spaces.Discrete)
         if any(isinstance(space, spaces.Discrete) != self.discrete for space in acted):
             raise InputError("some of its agents have Discrete actions and some a Box: they must be alike")
+        # An agent that joins late shows no mask at the start, but its space may promise one.
+        masks = masks or any(isinstance(space, spaces.Dict) for space in observed)
         self.masked = self.discrete and (masks or len(set(self.counts)) > 1)
         shapes = list(zip(self.sizes, self.counts, strict=True))
         kinds = list(dict.fromkeys(shapes))
@@ -94,6 +96,15 @@ class Layout:
                 f" has {self.sizes[agent]}"
             )
         return values
+
+    def legal(self, agent: int, mask: Any) -> np.ndarray:
+        legal = np.ones(self.counts[agent], bool) if mask is None else np.ravel(mask).astype(bool)
+        if legal.size != self.counts[agent]:
+            raise InputError(
+                f"the environment gave an action mask of {legal.size} values, and its space"
+                f" has {self.counts[agent]} actions"
+            )
+        return legal
 
     def action(self, agent: int, chosen: np.ndarray) -> Any:
         space = self.action_spaces[agent]
