@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import onnx
 from pydantic import Field
 
@@ -15,8 +14,9 @@ from covey.files import check_output_file, write_atomic
 from covey.policy.format import PolicyInfo
 from covey.policy.runner import Policy
 from covey.runs.evaluate import evaluate
+from covey.runs.wrap_checks import sample_observations
 from covey.runs.wrap_graph import load_plain, with_signature
-from covey.tasks.batch import Batch, View
+from covey.runs.wrap_graph_checks import check_model
 from covey.tasks.registry import make_task
 
 if TYPE_CHECKING:
@@ -27,18 +27,6 @@ PROBE_EPISODES = 5
 
 class _Request(Model):
     episodes: int = Field(ge=1, le=100_000)
-
-
-def _check_rows(policy: Policy, view: View, source: Path) -> None:
-    """Evaluation runs a batch and a vehicle runs one row, so the two must agree."""
-    observation = view.observation.reshape(-1, policy.spec.features)
-    try:
-        together = policy.run(observation).action
-        alone = np.concatenate([policy.run(row[None]).action for row in observation])
-    except Exception as error:  # onnxruntime's errors share no base class
-        raise InputError(f"{source} fails on this task's observations: {error!s:.200}") from None
-    if together.shape != alone.shape or not np.allclose(together, alone, atol=1e-4, equal_nan=True):
-        raise InputError(f"{source} does not give one action for one observation: export it without sampling")
 
 
 def wrap(
@@ -58,13 +46,12 @@ def wrap(
     probe = make_task(task, rules, PROBE_EPISODES)
     described = {"task": task, "rules": probe.rules.model_dump(mode="json"), "spec": probe.spec}
     if not isinstance(model, str | Path):
-        from covey.runs.export import write_policy  # an ONNX file is wrapped without loading torch
-        from covey.runs.wrap_module import as_actor
+        from covey.runs.wrap_module import wrap_module  # an ONNX file is wrapped without loading torch
 
         info = PolicyInfo.parse(
             described | {"algorithm": "wrapped", "command": f"covey.wrap(module, {task!r})"}
         )
-        return write_policy(as_actor(model, probe.spec), info, path, episodes)
+        return wrap_module(model, sample_observations(probe), info, path, episodes)
 
     source = Path(model)
     if path.resolve() == source.resolve():
@@ -73,10 +60,11 @@ def wrap(
         ["covey", "wrap", source.name, "--task", task, *(["--output", output] if output else [])]
     )
     info = PolicyInfo.parse(described | {"algorithm": "wrapped", "command": command})
-    graph = with_signature(load_plain(source), probe.spec, output, source)
+    plain = load_plain(source)
+    graph = with_signature(plain, probe.spec, output, source)
     onnx.helper.set_model_props(graph, info.to_metadata())
     draft = Policy(source, content=graph.SerializeToString())
-    _check_rows(draft, Batch(probe).view(), source)
+    check_model(plain, graph, sample_observations(probe), probe.spec, source)
     score = evaluate(draft, episodes=episodes, task=task).metrics
     scored = info.model_copy(update={"score": score, "score_episodes": episodes})
     onnx.helper.set_model_props(graph, scored.to_metadata())
