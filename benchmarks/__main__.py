@@ -11,11 +11,9 @@ from typer import Argument, Option
 
 from benchmarks import flight, table
 from benchmarks.figures import Bench, Clock, Figure
-from benchmarks.rows import commands, races, scaling, stepping, updates
+from benchmarks.rows import commands, races, scaling, stepping
 
-ROWS = {
-    row.name: row for module in (stepping, updates, scaling, commands, flight, races) for row in module.ROWS
-}
+ROWS = {row.name: row for module in (stepping, scaling, commands, flight, races) for row in module.ROWS}
 
 
 def main(

@@ -9,17 +9,16 @@ at most 1.25 times the fewest steps. A run that ends first has not converged, an
 
 import argparse
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.stats import mannwhitneyu
 
 from covey.config import parse_assignments
+from covey.evaluation.rollout import Driver, rollout
 from covey.networks.actor import TorchRunner
 from covey.runs.config import resolve
-from covey.runs.loop import build_algorithm
-from covey.runs.rollout import Driver, rollout
+from covey.runs.learner import build_algorithm
 from covey.tasks.registry import make_task
 
 CHECK_EVERY_EPISODES = 10
@@ -29,7 +28,7 @@ ROUTE_RATIO = 1.25
 
 def episodes_to_converge(algo: str, seed: int, changes: dict[str, Any]) -> float:
     config = resolve({"task": "taxi", "algo": algo, "preset": "paper", "seed": seed, "threads": 1}, changes)
-    learner, layout = build_algorithm(config, Path()), make_task("taxi", config.rules)
+    learner, layout = build_algorithm(config), make_task("taxi", config.rules)
     steps = episodes = checked = 0
     streak: list[int] = []
     while steps < config.steps:

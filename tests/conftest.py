@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import covey  # noqa: F401 (first, so that onnxruntime and torch load with its settings)
+import covey
 
 gc.set_threshold(100_000)
 settings.register_profile(
@@ -49,3 +49,29 @@ def covey_cli(capsys):
         return status, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    """A finished run of a tiny CommNet. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("runs") / "small"
+    settings = {"num_envs": 8, "horizon": 10, "hidden": 8, "minibatches": 2}
+    covey.train(
+        "coverage",
+        folder,
+        steps=400,
+        threads=1,
+        settings=settings,
+        curve_episodes=2,
+        score_episodes=4,
+        quiet=True,
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_dataset(tmp_path_factory):
+    """Six episodes of a scripted expert and six random ones. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("datasets") / "small-v0"
+    covey.make_dataset("relay", folder, episodes=12, expert="planner")
+    return folder

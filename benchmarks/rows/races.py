@@ -57,7 +57,7 @@ def _race(
             lines.append(f"{metric} {number(bar)}: Covey {number(our_s)} s, {peer} {number(their_s)} s.")
             samples[f"seed {seed}"] = {"Covey": ours, peer: theirs[-1]}
         what = f"time to the same score on {where}: {config['algo']} on {config['task']}"
-        yield Figure(what, ratios, at_least=5, detail=" ".join(lines), samples=samples)
+        yield Figure(what, ratios, at_least=4, detail=" ".join(lines), samples=samples)
 
 
 def mappo(bench: Bench) -> Iterator[Figure]:

@@ -7,6 +7,7 @@ from benchmarks.processes import run_command
 from benchmarks.sides import Side, compared, result_of
 
 VEHICLES_IN_ALL = 4000
+LONG_RUN = 10_000_000
 # Ten times the vehicles on ten times the area. Coverage's square is fixed, so its distances shrink instead.
 TEAMS = {
     "coverage": (
@@ -44,28 +45,55 @@ LONG_RUNS = {
 }
 
 
-def _trained(bench: Bench, task: str, seed: int, cores: int) -> dict[str, float]:
+def _warm_up(bench: Bench, task: str) -> None:
+    """The first run on a machine compiles kernels."""
+    few = "--set settings.data.episodes=4 --set settings.data.expert_share=0" * (task == "relay")
+    run_command(bench, f"covey train {task} --steps {100 if few else 20_000} {few} --out {task} --overwrite")
+
+
+def _trained(bench: Bench, task: str, seed: int, flags: str = "") -> dict[str, float]:
     """The whole command's seconds, those of its learning alone, and the policy's scores."""
-    out = f"{task}-{seed}-{cores}"
-    wall = run_command(bench, f"covey train {task} --seed {seed} --out {out}", cores)["wall"]
+    out = f"{task}-{seed}"
+    wall = run_command(bench, f"covey train {task} --seed {seed} --out {out} --overwrite {flags}", 2)["wall"]
     return {"command": wall, **result_of(bench, Side("Covey", "tasks:run_result", {"path": out}))}
 
 
-def two_cores(bench: Bench) -> Iterator[Figure]:
-    """Each task's default `covey train` on two cores against one. Always wall time."""
-    for task in ("coverage", "escort", "skirmish-5v6", "taxi"):
-        run_command(
-            bench, f"covey train {task} --steps 20000 --out {task}"
-        )  # compiles and traces, if need be
-        runs = [[_trained(bench, task, seed, cores) for cores in (1, 2)] for seed in range(bench.seeds)]
-        for part in ("learning", "command"):
-            yield Figure(
-                f"{task}, two cores over one: the {part}",
-                [one[part] / two[part] for one, two in runs],
-                at_least=1.6,
-                detail="; ".join(f"{number(one[part])} s, then {number(two[part])} s" for one, two in runs),
-                samples={"runs": runs},
+def default_runs(bench: Bench) -> Iterator[Figure]:
+    """Each game's default `covey train`, on two cores. Always wall time."""
+    for task in ("coverage", "escort", "skirmish-5v6", "taxi", "relay"):
+        _warm_up(bench, task)
+        runs = [_trained(bench, task, seed) for seed in range(bench.seeds)]
+        yield Figure(f"covey train {task}", [run["command"] for run in runs], "s", samples={"runs": runs})
+
+
+def two_workers(bench: Bench) -> Iterator[Figure]:
+    """A run of several minutes with two workers against one. Always wall time."""
+    _warm_up(bench, "coverage")
+    runs = [
+        [_trained(bench, "coverage", seed, f"--steps {LONG_RUN} --set workers={count}") for count in (1, 2)]
+        for seed in range(bench.seeds)
+    ]
+    yield Figure(
+        f"coverage for {LONG_RUN:,} steps: two workers over one",
+        [one["command"] / two["command"] for one, two in runs],
+        at_least=1.5,
+        detail="; ".join(f"{number(one['command'])} s, then {number(two['command'])} s" for one, two in runs),
+        samples={"runs": runs},
+    )
+
+
+def kernels(bench: Bench) -> Iterator[Figure]:
+    """How much quicker each kernel makes a whole default run. One that falls short is to be deleted."""
+    for kernel, task in (("dense", "coverage"), ("gru", "skirmish-5v6")):
+        _warm_up(bench, task)
+        with_it, without = (
+            result_of(
+                bench, Side("Covey", "learners:whole_run", {"config": {"task": task}, "without": left_out})
             )
+            for left_out in (None, kernel)
+        )
+        detail = f"{number(with_it)} CPU s, and {number(without)} without it."
+        yield Figure(f"the {kernel} kernel, on {task}", [without / with_it], at_least=1.25, detail=detail)
 
 
 def large_teams(bench: Bench) -> Iterator[Figure]:
@@ -102,7 +130,9 @@ def memory(bench: Bench) -> Iterator[Figure]:
 
 
 ROWS = [
-    Row("two-cores", two_cores, long=True),
+    Row("default-runs", default_runs, long=True),
+    Row("two-workers", two_workers, long=True),
+    Row("kernels", kernels, long=True),
     Row("large-teams", large_teams),
     Row("memory", memory, long=True),
 ]

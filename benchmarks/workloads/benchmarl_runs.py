@@ -11,7 +11,6 @@ from benchmarl.models import MlpConfig
 from tensordict import TensorDict
 from torchrl.envs import ExplorationType, set_exploration_type
 
-from benchmarks.worker import Work
 from benchmarks.workloads.benchmarl_task import GROUP, CoveyTask
 from benchmarks.workloads.scoring import Curve, seen
 from covey.tasks.base import Task
@@ -30,18 +29,6 @@ def _experiment(
         config.get("seed", 0),
         replace(ExperimentConfig.get_from_yaml(), max_n_frames=config["steps"], **QUIET, **experiment),
     )
-
-
-def updates(config: dict[str, Any], **settings: Any) -> Work:
-    """Its own optimiser step, sampling included, once a short run has filled the buffer."""
-    experiment = _experiment(config, **settings)
-    experiment.run()
-
-    def work() -> float:
-        experiment._optimizer_loop(GROUP)
-        return 1
-
-    return work
 
 
 class _Scoring(Callback):

@@ -39,10 +39,6 @@ def _learner(config: dict[str, Any], hidden: list[int], td3: dict[str, Any]) -> 
     return learner, update
 
 
-def updates(config: dict[str, Any], **settings: Any) -> Work:
-    return _learner(config, **settings)[1]
-
-
 def curve(config: dict[str, Any], scoring: dict[str, Any], **settings: Any) -> list[dict[str, float]]:
     learner, update = _learner(config, **settings)
     scored = Curve(config, **scoring)

@@ -7,7 +7,6 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
 
 import covey
-from benchmarks.worker import Work
 from benchmarks.workloads.scoring import Curve, scaled, seen
 
 
@@ -19,16 +18,6 @@ def _dqn(config: dict[str, Any], envs: int, hidden: list[int], dqn: dict[str, An
     # Its episodes are seeded from here on, and seed 0 would be those that score it.
     seed = 1000 * (config.get("seed", 0) + 1)
     return DQN("MlpPolicy", make_vec_env(make, envs), policy_kwargs={"net_arch": hidden}, seed=seed, **dqn)
-
-
-def updates(config: dict[str, Any], at_once: int, **settings: Any) -> Work:
-    model = _dqn(config, **settings).learn(config["steps"])
-
-    def work() -> float:
-        model.train(at_once, model.batch_size)
-        return at_once
-
-    return work
 
 
 def curve(config: dict[str, Any], scoring: dict[str, Any], **settings: Any) -> list[dict[str, float]]:

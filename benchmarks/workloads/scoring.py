@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.runs.rollout import rollout
+from covey.evaluation.rollout import rollout
 from covey.tasks.base import Task
 from covey.tasks.registry import make_task
 

@@ -12,8 +12,8 @@ def coverage_policy():
     return covey.Policy("coverage")
 
 
-def central_pass(episode, step, radio):
-    policy, observation = coverage_policy(), episode.observations[step]
+def central_pass(episode, step, radio, policy=None):
+    policy, observation = policy or coverage_policy(), episode.observations[step]
     weights = radio.mean_weights(
         np.array([episode.key]), np.array([step]), episode.active[step][None], policy.layers
     )

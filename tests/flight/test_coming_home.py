@@ -7,7 +7,7 @@ import pytest
 
 from covey.errors import InputError
 from covey.policy.radio import Partition, Radio, Reach
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 from covey_flight.onboard.messages import Command
 from flight import records
 from flight.sites import block, write_site

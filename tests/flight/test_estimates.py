@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common as mavlink
 
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 from covey.sites.geometry import Origin
 from covey_flight.onboard.estimate import Estimate
 from covey_flight.onboard.link import Link

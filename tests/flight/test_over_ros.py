@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from mcap.stream_reader import StreamReader
 
+import covey
 import covey_sim
 from covey.policy.radio import Radio
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 from flight import records
 from flight.central import central_pass, coverage_policy
 from flight.running import PATIENCE_S, Running, command, joined, wait_for
@@ -125,3 +126,16 @@ def test_a_command_for_an_earlier_flight_does_not_reach_the_next(tmp_path, monke
         flight.until_event("ready")
         assert "that flight has ended" in command("land", tmp_path / "earlier").stderr
         assert command("start", flight.out).returncode == 0 and flight.finish() == 0
+
+
+def test_attention_over_quantised_messages_flies_as_the_centralised_pass(tmp_path, root):
+    few = {"steps": 64, "curve_points": 1, "curve_episodes": 1, "score_episodes": 1, "quiet": True}
+    settings = {"num_envs": 4, "horizon": 8, "hidden": 8}
+    policy = covey.train(
+        "coverage", tmp_path / "run", config=root / "examples/small_radio.toml", settings=settings, **few
+    )
+    flown = covey_sim.fly(policy.path, tmp_path / "flight", speed=10, vehicles=3, rules={"max_steps": 5})
+    episode = read_flight(tmp_path / "flight").episode(0)
+    assert flown["completed"] and flown["messages_used_share"] == 1
+    central = [central_pass(episode, step, Radio(), policy).action.tolist() for step in range(5)]
+    assert central == episode.actions[:5].tolist()

@@ -4,7 +4,7 @@ import pytest
 import covey
 import covey_sim
 from covey.policy.radio import Radio
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 from covey_flight.onboard.messages import Command
 from flight import records
 from flight.central import central_pass

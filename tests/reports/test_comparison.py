@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from covey.intervals import estimate, interquartile_interval, interquartile_mean
 from covey.reports.report import report
-from covey.reports.statistics import estimate, interquartile_interval, interquartile_mean
 from reports.written_runs import write_run
 
 MARKUP = '<a href="x">one</a></script><img src=x>'

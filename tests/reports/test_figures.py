@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 
 import covey
-from core.refusals import assert_refused
+from commands.refusals import assert_refused
 from covey.reports import plots
 from reports.written_runs import write_run
 
@@ -92,7 +92,7 @@ def test_bad_input_is_named(runs, tmp_path, covey_cli, root):
     assert_refused(covey_cli("report", runs, "--format", "svg"), "add --figures")
     assert_refused(covey_cli("report", runs, *paper, "--task", "mine:Task"), "none of these runs")
     assert_refused(covey_cli("report", runs, "--figures", runs / "0/curves.csv"), "not a folder")
-    flight = shutil.copytree(root / "tests/reports/released_flight", tmp_path / "flight")
+    flight = shutil.copytree(root / "tests/recordings/released_flight", tmp_path / "flight")
     assert_refused(covey_cli("report", flight, *paper), "is a flight")
     write_run(tmp_path / "begun", 0.5, steps=(), finished=False)
     assert_refused(covey_cli("report", tmp_path / "begun", *paper), "no scores or curves")
@@ -108,7 +108,7 @@ def test_an_unfinished_run_has_curves_but_no_final_score(tmp_path):
 
 
 def test_a_users_task_is_imported_for_its_baselines_only_when_named(tmp_path, monkeypatch, covey_cli):
-    (tmp_path / "drawn_task.py").write_text("from covey.tasks.coverage import Coverage as Task")
+    (tmp_path / "drawn_task.py").write_text("from covey.tasks.coverage.task import Coverage as Task")
     monkeypatch.syspath_prepend(tmp_path)
     write_run(tmp_path / "run", 0.5, task="drawn_task:Task", score_episodes=EPISODES)
     assert "name it with --task" in covey_cli("report", tmp_path, "--figures", tmp_path / "a")[1]

@@ -4,11 +4,11 @@ import re
 import numpy as np
 import pytest
 
+from covey.recordings.summary import format_summary
 from covey.reports import flight_page
-from covey.reports.flight_summary import format_summary
-from covey_flight.ground.recording import Fence, Zone
-from reports.recorded import IdealFlight, record_flight
-from reports.tracked import sortie, together, tracked
+from covey_flight.ground.recording import FenceRecord, ZoneRecord
+from recordings.recorded import IdealFlight, record_flight
+from recordings.tracked import sortie, together, tracked
 
 MARKUP = '</script><img src=x onerror="errors.push(1)"><b>{{ 7 * 7 }}\x1b[2J'
 SCRUB = """
@@ -38,7 +38,9 @@ def turned(positions):
 @pytest.fixture(scope="module")
 def eventful(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flight")
-    fence = Fence(keep_in=((240, 190), (310, 190), (275, 290)), keep_out=(Zone(name=MARKUP, centre=(0, 0)),))
+    fence = FenceRecord(
+        keep_in=((240, 190), (310, 190), (275, 290)), keep_out=(ZoneRecord(name=MARKUP, centre=(0, 0)),)
+    )
     flight = IdealFlight(
         folder, rules={"max_steps": 4}, to_world=turned, site=MARKUP, fence=fence, autopilot="px4"
     )
@@ -105,7 +107,7 @@ def test_in_a_browser_the_controls_work_and_users_text_stays_text(eventful, brow
 
 
 def test_the_map_shows_pads_the_drift_band_and_where_a_stray_came_down(tmp_path, browse):
-    fence = Fence(keep_in=((-20, -20), (80, -20), (80, 80), (-20, 80)))
+    fence = FenceRecord(keep_in=((-20, -20), (80, -20), (80, 80), (-20, 80)))
     instants = together(sortie(), sortie((0, 10, 0), (40, 30, 0)))
     summary = tracked(tmp_path, instants, [0, 1], [0, 1], fence=fence, drift_m=60, wind_m_s=8)
     shown = browse(

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from core.refusals import assert_refused
+from commands.refusals import assert_refused
 from sites.site_files import HERE, SHED, SQUARE, lat_lon, line, polygon, site_toml
 
 MARKUP = "<script>alert(1)</script>"

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey.errors import InputError
-from covey.sites.fit import lay_out
 from covey.sites.geometry import inset
 from covey.sites.layout import Layout, Placement
 from covey.sites.site import load_site
-from covey.tasks.coverage import Coverage, CoverageRules
+from covey.tasks.coverage.task import Coverage, CoverageRules
 from covey.tasks.registry import make_task
+from covey.tasks.site_fit import lay_out
 from sites.site_files import SQUARE, polygon, site_toml
 
 STRIP = [(0, 0), (300, 0), (300, 30), (0, 30)]

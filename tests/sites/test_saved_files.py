@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from core.refusals import assert_refused
+from commands.refusals import assert_refused
 
 FREE_M2 = {
     32_000: "qgis_tokyo_datum.geojson qgis_flag_beside.kml ge_nested_document_nofly.kml"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 from flight import records
 from flight.running import PATIENCE_S, Running, wait_for
 

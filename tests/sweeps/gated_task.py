@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from covey.runs import loop
-from covey.tasks.coverage import Coverage, CoverageRules
+from covey.tasks.coverage.task import Coverage, CoverageRules
 
 
 class GatedRules(CoverageRules):

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 
 import covey
+from covey.config import read_toml
 from covey.runs.records import read_curves, read_run
 
 
@@ -24,3 +26,13 @@ def test_a_stored_sweep_opens_and_resumes(tmp_path, commit):
     # A run that had started again would have logged other times.
     np.testing.assert_array_equal(read_curves(stopped)["seconds"][:1], curves["seconds"][:1])
     assert read_run(finished).config["settings"].items() <= read_run(not_begun).config["settings"].items()
+
+
+@pytest.mark.parametrize("file", ["sweep.toml", "runs/1-lr=0.002/seed-0/config.toml"])
+def test_a_stored_sweep_cannot_make_covey_import_code(tmp_path, file):
+    folder = shutil.copytree(Path(__file__).with_name("released") / "28be063", tmp_path / "sweep")
+    table = read_toml(folder / file)
+    table.get("config", table)["algo"] = "planted:Learner"
+    (folder / file).write_text(tomli_w.dumps(table))
+    with pytest.raises(covey.InputError, match=r"'planted:Learner'.*(trust|not in the sweep's plan)"):
+        covey.sweep("coverage", folder, resume=True, quiet=True)

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 from covey.errors import CoveyError, InputError
 
 if TYPE_CHECKING:
-    from covey.datasets.make import make_dataset
+    from covey.evaluation.evaluate import evaluate
     from covey.explaining.explanation import explain
+    from covey.exporting.wrap import wrap
     from covey.policy.runner import Policy
     from covey.reports.report import report
     from covey.reports.sweep import sweep
-    from covey.runs.evaluate import evaluate
+    from covey.runs.datasets import make_dataset
     from covey.runs.export import export
     from covey.runs.train import train
-    from covey.runs.wrap import wrap
     from covey.tasks.batch import make_batch
     from covey.tasks.faces import make
 
@@ -29,16 +29,16 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
 # Loaded on first use: a vehicle imports this package and must get neither torch nor numba.
 _HOMES = {
     "Policy": "covey.policy.runner",
-    "evaluate": "covey.runs.evaluate",
+    "evaluate": "covey.evaluation.evaluate",
     "export": "covey.runs.export",
     "explain": "covey.explaining.explanation",
     "make": "covey.tasks.faces",
     "make_batch": "covey.tasks.batch",
-    "make_dataset": "covey.datasets.make",
+    "make_dataset": "covey.runs.datasets",
     "report": "covey.reports.report",
     "sweep": "covey.reports.sweep",
     "train": "covey.runs.train",
-    "wrap": "covey.runs.wrap",
+    "wrap": "covey.exporting.wrap",
 }
 
 __all__ = [

@@ -1,23 +1,27 @@
-"""What PPO and the plain actor-critic share: on-policy rollouts of a CommNet team, and their update."""
+"""What PPO and the plain actor-critic share: on-policy rollouts of a team, and their loss."""
 
 from abc import abstractmethod
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution, Independent, Normal
 
-from covey.algorithms.base import Algorithm, Context, Iteration
-from covey.algorithms.descent import Together, make_descent
-from covey.algorithms.distributions import Categorical, Distribution, Gaussian
-from covey.config import LARGEST, Model
-from covey.networks.commnet import CommNet
+from covey.algorithms.base import Algorithm, Context, Iteration, Losses, Settings, scale_learning_rates
+from covey.algorithms.statistics import mean_and_std
+from covey.config import LARGEST
+from covey.errors import InputError
+from covey.networks.commnet import CommNet, CommNetShape
 from covey.networks.critic import Critic
+from covey.networks.trainable import TrainableActor
+from covey.policy.format import ILLEGAL
 from covey.tasks.batch import View
 
 
-class PolicyGradientSettings(Model):
+class PolicyGradientSettings(CommNetShape, Settings):
     num_envs: int = Field(64, ge=1, le=100_000)
     horizon: int = Field(32, ge=1, le=10_000, description="steps in each environment between updates")
     epochs: int = Field(4, ge=1, le=100)
@@ -29,171 +33,163 @@ class PolicyGradientSettings(Model):
     entropy: float = Field(0.01, ge=0, le=LARGEST, description="weight of the entropy bonus")
     value_weight: float = Field(0.5, ge=0, le=LARGEST)
     max_grad_norm: float = Field(1.0, gt=0)
-    layers: int = Field(2, ge=1, le=32)
-    hidden: int = Field(64, ge=1, le=4096)
-    gated: bool = Field(False, description="each layer's update is multiplied by a gate")
-    messages: bool = Field(True, description="CommNet messages between vehicles")
     critic: Literal["shared", "central"] = Field(
         "shared", description="a head on the actor's layers, or a network of its own that sees the state"
     )
     credit: Literal["own", "team"] = Field("own", description="which reward each vehicle learns from")
 
+    def share(self, workers: int) -> Self:
+        # Each keeps all its environments, since a smaller batch of them steps little quicker.
+        return self.model_copy(update={"minibatches": self.minibatches * workers})
+
 
 class Experience(NamedTuple):
-    """Each array is [samples, vehicles, ...]."""
+    """Each array is [samples, vehicles, ...]. The view holds NumPy arrays."""
 
     view: View
-    actions: np.ndarray
-    log_probs: np.ndarray
-    advantages: np.ndarray
-    returns: np.ndarray
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor
 
-
-def _rows(array: np.ndarray) -> np.ndarray:
-    """One for each vehicle of each sample."""
-    return array.reshape(-1, *array.shape[2:])
+    def take(self, samples: np.ndarray) -> "Experience":
+        index = torch.as_tensor(samples, device=self.actions.device)
+        chosen = View._make(None if part is None else part.take(samples, 0) for part in self.view)
+        return Experience(chosen, *(tensor.index_select(0, index) for tensor in self[1:]))
 
 
 class PolicyGradient(Algorithm):
-    shared = True
-    saved = ("actor", "critic", "log_std", "optimiser", "batch")
-    actor: CommNet
-
-    @property
-    def epsilon(self) -> float:
-        """The share of actions taken at random."""
-        return 0.0
+    saved: tuple[str, ...] = ("actor", "critic", "log_std", "optimizer", "batch")
 
     def __init__(self, settings: PolicyGradientSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.actor = CommNet(
-            self.spec, settings.layers, settings.hidden, settings.messages, settings.gated
-        ).to(self.device)
+        network = self.make_network(CommNet, messages=True)
+        self.actor = TrainableActor(self.spec, network, quantised=bool(settings.message_bytes)).to(
+            self.device
+        )
+        if self.actor.quantised and self.actor.width != settings.message_bytes:
+            raise InputError(f"settings.message_bytes must be the network's message_size, {self.actor.width}")
         self.batch = context.make_batch(
             settings.num_envs,
-            layers=self.actor.layers,
+            messages=self.actor,
             with_state=settings.critic == "central",
             with_own_rewards=settings.credit == "own",
         )
-        state = self.batch.view().state
-        self.critic = Critic(self.spec.features, 0 if state is None else state.shape[1], settings.hidden).to(
-            self.device
-        )
+        self.critic = self._make_critic(self.batch.view(self.batch.all[:2])).to(self.device)
         self.log_std = nn.Parameter(torch.full((self.spec.actions,), -0.5, device=self.device))
-        weights = [*self.actor.parameters(), *self.critic.parameters(), self.log_std]
-        self.optimiser = torch.optim.Adam(weights, settings.lr, betas=(0.9, 0.99), eps=1e-6, fused=True)
-        self.descent = make_descent(self.optimiser, self.crew, Together, settings.max_grad_norm)
+        parameters = [*self.actor.parameters(), *self.critic.parameters(), self.log_std]
+        self.optimizer = torch.optim.Adam(parameters, settings.lr, betas=(0.9, 0.99), eps=1e-6, fused=True)
+        self.entropy_weight = settings.entropy
+
+    @torch.no_grad()
+    def _make_critic(self, view: View) -> Critic:
+        hidden = self.actor.team(*self.team_inputs(view)).get("hidden")
+        state_size = 0 if view.state is None else view.state.shape[1]
+        borrowed = 0 if hidden is None or state_size else hidden.shape[-1]
+        return Critic(self.spec.features, state_size, self.settings.hidden, borrowed)
+
+    @abstractmethod
+    def surrogate(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
+        """What the policy climbs, for each vehicle of each sample."""
+
+    def losses(self, minibatch: Experience) -> Losses:
+        values, critic_output = self.predict(minibatch.view)
+        policy = self.distribution(values, minibatch.view)
+        # Absent vehicles count for nothing.
+        active = self.tensor(minibatch.view.active)
+        share = active / active.sum().clamp_min(1)
+        log_ratio = (policy.log_prob(minibatch.actions) - minibatch.log_probs) * active
+        value_error = critic_output - (minibatch.returns - self.critic.mean) / self.critic.spread
+        entropy = (share * policy.entropy()).sum()
+        self.logs["entropy"] = entropy.detach()
+        return {
+            "policy_loss": -(share * self.surrogate(log_ratio, minibatch.advantages)).sum(),
+            "value_loss": self.settings.value_weight * (share * value_error.square()).sum(),
+            "entropy_loss": -self.entropy_weight * entropy,
+        }
 
     def iterate(self, progress: float) -> Iteration:
         settings = self.settings
         iteration = Iteration(settings.num_envs * settings.horizon)
         experience = self.collect(iteration)
-        self.critic.rescale(
-            *self._moments(experience.returns[experience.view.active]), 0.05 if progress else 1.0
-        )
+        returns = experience.returns[self.tensor(experience.view.active)]
+        self.critic.rescale(*mean_and_std(returns), 0.05 if progress else 1.0)
         remaining = 1 - progress if settings.anneal else 1.0
-        self.descent.lr = settings.lr * remaining
+        scale_learning_rates(self.optimizer, remaining)
+        self.entropy_weight = settings.entropy * remaining
         for _ in range(settings.epochs):
             order = self.batch.rng.permutation(iteration.steps)
-            for chosen in np.array_split(order, min(settings.minibatches, len(order))):
-                iteration.logs = self.update(experience, chosen, settings.entropy * remaining)
+            for samples in np.array_split(order, min(settings.minibatches, len(order))):
+                self.minimise(self.losses(experience.take(samples)), self.optimizer, settings.max_grad_norm)
         return iteration
-
-    def _moments(self, values: np.ndarray) -> tuple[float, float]:
-        """The mean and spread of every worker's values together."""
-        counts, means, variances = np.transpose(
-            self.crew.exchange((len(values), float(values.mean()), float(values.var())))
-        )
-        mean = np.average(means, weights=counts)
-        return float(mean), float(np.average(variances + (means - mean) ** 2, weights=counts) ** 0.5)
 
     def predict(self, view: View) -> tuple[Tensor, Tensor]:
         """The policy's logits (or its mean, if continuous), and the critic's unscaled output."""
-        observation = self.tensor(view.observation)
-        scaled = self.actor.scaled(observation)
-        weights = None if view.weights is None else self.tensor(np.require(view.weights, None, "W"))
-        hidden = self.actor.team(scaled, weights)
+        scaled, weights = self.team_inputs(view)
+        outputs = self.actor.team(scaled, weights)
         state = None if view.state is None else self.tensor(view.state)
-        return self.actor.values(hidden, observation), self.critic(hidden, scaled, state)
+        return outputs["values"], self.critic(outputs.get("hidden"), scaled, state)
 
-    def distribution(self, policy: Tensor, view: View) -> Distribution:
-        outputs = _rows(policy.numpy(force=True))
-        if self.spec.discrete:
-            return Categorical(outputs, None if view.mask is None else _rows(view.mask), self.epsilon)
-        return Gaussian(outputs, self.log_std.numpy(force=True))
+    def trained_values(self, views: Sequence[View]) -> Tensor:
+        return torch.stack([self.predict(view)[0] for view in views])
 
-    def _value(self, active: np.ndarray, output: Tensor) -> np.ndarray:
-        """A vehicle that is out earns nothing more of its own, but still shares in the team's reward."""
-        value = (output * self.critic.spread + self.critic.mean).numpy(force=True) * active
+    def distribution(self, values: Tensor, view: View) -> Distribution:
+        """Over the world's legal actions. A continuous action is in units of half its range."""
+        if not self.spec.discrete:
+            return Independent(Normal(values, self.log_std.exp(), validate_args=False), 1)
+        logits = self.actor.to_world(values, self.tensor(view.observation))
+        if view.mask is not None:
+            logits = logits.masked_fill(~self.tensor(view.mask), ILLEGAL)
+        return Categorical(logits=logits, validate_args=False)
+
+    def _value(self, active: np.ndarray, critic_output: Tensor) -> np.ndarray:
+        """A vehicle that is out earns nothing more of its own, but still receives the team's rewards."""
+        value = (critic_output * self.critic.spread + self.critic.mean).numpy(force=True) * active
         if self.settings.credit == "own":
             return value
         living = active.sum(-1, np.float32, keepdims=True).clip(1)
         return np.where(active, value, value.sum(-1, keepdims=True) / living)
 
+    def _bootstrap(self, view: View) -> np.ndarray:
+        """A time limit is not a terminal state: what would have followed still counts."""
+        return self.settings.gamma * self._value(view.active, self.predict(view)[1])
+
     @torch.no_grad()
     def collect(self, iteration: Iteration) -> Experience:
         settings, batch, spec = self.settings, self.batch, self.spec
-        views, outputs, actions, log_probs = [batch.view()], [], [], []
+        views, critic_outputs, actions, log_probs = [batch.view()], [], [], []
         rewards = np.empty((settings.horizon, batch.num_envs, spec.vehicles), np.float32)
-        carries = np.full((settings.horizon, batch.num_envs, 1), settings.gamma, np.float32)
-        for reward, carry in zip(rewards, carries, strict=True):
-            policy, output = self.predict(views[-1])
-            distribution = self.distribution(policy, views[-1])
-            drawn = distribution.sample(batch.rng)
-            action = drawn.reshape(*reward.shape, *drawn.shape[1:])
-            step = batch.step(
-                action if spec.discrete else self.actor.to_limits(self.tensor(action)).numpy(force=True)
-            )
+        discounts = np.full((settings.horizon, batch.num_envs, 1), settings.gamma, np.float32)
+        for reward, discount in zip(rewards, discounts, strict=True):
+            values, critic_output = self.predict(views[-1])
+            policy = self.distribution(values, views[-1])
+            action = policy.sample()
+            step = batch.step((action if spec.discrete else self.actor.to_limits(action)).numpy(force=True))
             reward[:] = step.reward[:, None] if step.own_rewards is None else step.own_rewards
             if ended := step.ended:
                 iteration.episodes.append(ended.scores)
-                carry[ended.envs] = 0
-                if step.truncated.any():  # a time limit is not the end of the world
-                    onward = self._value(ended.view.active, self.predict(ended.view)[1])
-                    reward[ended.envs] += settings.gamma * step.truncated[ended.envs, None] * onward
+                discount[ended.envs] = 0
+                if step.truncated.any():
+                    reward[ended.envs] += step.truncated[ended.envs, None] * self._bootstrap(ended.view)
+            if cut := step.cut_short:
+                discount[cut.envs] = 0
+                reward[cut.envs] += self._bootstrap(cut.view)
             views.append(step.view)
-            outputs.append(output)
+            critic_outputs.append(critic_output)
             actions.append(action)
-            log_probs.append(distribution.log_prob(drawn).reshape(reward.shape))
-        outputs.append(self.predict(views[-1])[1])
-        value = self._value(np.stack([view.active for view in views]), torch.stack(outputs))
-        advantages = rewards + carries * value[1:] - value[:-1]
+            log_probs.append(policy.log_prob(action))
+        critic_outputs.append(self.predict(views[-1])[1])
+        active = np.stack([view.active for view in views])
+        value = self._value(active, torch.stack(critic_outputs))
+        # A vehicle that leaves and joins again starts a new life of its own.
+        traces = settings.gae_lambda * discounts * (active[1:] | (settings.credit == "team"))
+        gae = rewards + discounts * value[1:] - value[:-1]
         for index in reversed(range(settings.horizon - 1)):
-            advantages[index] += settings.gae_lambda * carries[index] * advantages[index + 1]
+            gae[index] += traces[index] * gae[index + 1]
         seen = View._make(
-            None if same[0] is None else np.concatenate(same) for same in zip(*views[:-1], strict=True)
+            None if parts[0] is None else np.concatenate(parts) for parts in zip(*views[:-1], strict=True)
         )
-        returns, advantages = _rows(advantages + value[:-1]), _rows(advantages)
-        mean, spread = self._moments(advantages[seen.active])
-        advantages = (advantages - mean) / (spread + 1e-8)
-        return Experience(seen, np.concatenate(actions), np.concatenate(log_probs), advantages, returns)
-
-    @abstractmethod
-    def surrogate(self, log_ratio: np.ndarray, advantages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What the policy climbs for each sample, and its slope in `log_ratio`."""
-
-    def update(self, experience: Experience, chosen: np.ndarray, entropy_weight: float) -> dict[str, float]:
-        view = View._make(None if part is None else part.take(chosen, 0) for part in experience.view)
-        actions, log_probs, advantages, returns = (_rows(part.take(chosen, 0)) for part in experience[1:])
-        policy, output = self.predict(view)
-        distribution = self.distribution(policy, view)
-        # Absent vehicles count for nothing.
-        share = view.active.ravel() / view.active.sum(dtype=np.float32).clip(1)
-        gain, slope = self.surrogate((distribution.log_prob(actions) - log_probs) * (share > 0), advantages)
-        error = (
-            output.numpy(force=True).ravel() - (returns - self.critic.mean.item()) / self.critic.spread.item()
-        )
-        gradients = [
-            2 * self.settings.value_weight * share * error,
-            *distribution.gradients(actions, -share * slope, -entropy_weight * share),
-        ]
-        outputs = [output, policy, self.log_std][: len(gradients)]
-        self.descent.step(
-            outputs,
-            [
-                self.tensor(gradient.reshape(of.shape))
-                for gradient, of in zip(gradients, outputs, strict=True)
-            ],
-        )
-        terms = {"policy_loss": -gain, "value_loss": np.square(error), "entropy": distribution.entropy()}
-        return {name: float((term * share).sum()) for name, term in terms.items()}
+        returns, advantages = (self.tensor(part).flatten(0, 1) for part in (gae + value[:-1], gae))
+        mean, std = mean_and_std(advantages[self.tensor(seen.active)])
+        advantages = (advantages - mean) / (std + 1e-8)
+        return Experience(seen, torch.cat(actions), torch.cat(log_probs), advantages, returns)

@@ -1,7 +1,8 @@
 """Proximal policy optimisation for a team that shares one network. With a central critic it is MAPPO."""
 
-import numpy as np
+import torch
 from pydantic import Field
+from torch import Tensor
 
 from covey.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
 
@@ -12,8 +13,8 @@ class PPOSettings(PolicyGradientSettings):
 
 class PPO(PolicyGradient):
     Settings = PPOSettings
+    presets = "ppo"
 
-    def surrogate(self, log_ratio: np.ndarray, advantages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ratio, clip = np.exp(log_ratio), self.settings.clip
-        free, clipped = ratio * advantages, ratio.clip(1 - clip, 1 + clip) * advantages
-        return np.minimum(free, clipped), free * (free <= clipped)
+    def surrogate(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
+        ratio, clip = log_ratio.exp(), self.settings.clip
+        return torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)

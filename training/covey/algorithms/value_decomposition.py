@@ -2,40 +2,37 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from covey.algorithms.base import Algorithm, Context, Iteration
-from covey.algorithms.descent import ByHalves, InTurns, make_descent
-from covey.algorithms.episode_packing import Packing, judge, lambda_returns, pack
-from covey.algorithms.episode_replay import Episodes
-from covey.algorithms.team_explorer import TeamExplorer, to_device
-from covey.config import LARGEST, Model
+from covey.algorithms.base import Algorithm, Context, Iteration, Losses, Settings, scale_learning_rates
+from covey.algorithms.statistics import mean_and_std
+from covey.algorithms.team_explorer import TeamExplorer
+from covey.config import LARGEST
 from covey.errors import CoveyError, InputError
 from covey.networks import mixers
-from covey.networks.q_agent import QAgent
+from covey.networks.recurrent_q import RecurrentQNetwork, RecurrentQShape
+from covey.networks.trainable import TrainableActor
+from covey.policy.format import ILLEGAL
 from covey.policy.spec import Spec
+from covey.replay.episodes import Episodes
+from covey.replay.packing import lambda_returns, pack
+from covey.tasks.batch import View
 
 _LEAST_PRIORITY = 1e-6
-_ROWS_WORTH_HALVING = 4096  # a smaller batch takes little longer than its half
 _MIXER_SETTINGS = {"mixer", "hyper_hidden", "mixing_width", "heads", "attention_hidden"}
 
 
-class ValueSettings(Model):
+class ValueSettings(RecurrentQShape, Settings):
     mixer: Literal["none", "vdn", "qmix", "pooled", "qplex"] = "qmix"
     credit: Literal["team", "own"] = Field(
         "team", description="without a mixer, each may learn its own reward"
     )
-    layers: int = Field(2, ge=1, le=32, description="dense layers before the GRU")
-    hidden: int = Field(64, ge=1, le=4096)
-    memory: int = Field(32, ge=0, le=4096, description="the GRU's size; 0 for none")
-    skip: bool = Field(True, description="the head reads the dense layers as well as the GRU")
-    dueling: bool = True
     hyper_hidden: int = Field(64, ge=1, le=4096, description="of the networks that make the mixer's weights")
     mixing_width: int = Field(32, ge=1, le=4096, description="of QMIX's hidden layer")
     heads: int = Field(4, ge=1, le=64, description="of QPLEX's attention")
@@ -79,28 +76,45 @@ class ValueSettings(Model):
             raise ValueError('a mixer learns from the team\'s reward: credit = "own" needs mixer = "none"')
         return self
 
+    def share(self, workers: int) -> Self:
+        counts = ("num_envs", "batch_size", "replay_steps")
+        return self.model_copy(update={name: math.ceil(getattr(self, name) / workers) for name in counts})
+
+
+class Minibatch(NamedTuple):
+    """Sampled episodes. A row is one vehicle at one instant, packed as in `covey.replay.packing`."""
+
+    observation: Tensor  # [rows, features], scaled
+    mask: Tensor  # [rows, actions]
+    actions: Tensor  # [rows]
+    memory: Tensor  # at the start of each vehicle's rows
+    sizes: list[int]
+    cells: Tensor  # each row's place in `active`, flattened
+    active: Tensor  # [instants, vehicles]
+    context: Tensor  # what the mixer reads
+    rewards: np.ndarray  # [instants, 1 or vehicles], scaled
+    lengths: np.ndarray  # [episodes]
+    counted: Tensor  # [instants, 1 or vehicles]: 1 where there is something to learn
+    weights: Tensor  # [instants, 1]: of each error in the loss
+
 
 class ValueDecomposition(Algorithm):
     Settings = ValueSettings
-    shared, divided = True, ("num_envs", "replay_steps")
-    saved = (
+    presets = "qmix"
+    saved: tuple[str, ...] = (
         "actor",
         "mixer",
         "mixer_shape",
         "targets",
-        "optimiser",
-        "descent",
+        "optimizer",
         "explorer",
         "reward_scale",
         "updated",
     )
-    actor: QAgent
 
     def __init__(self, settings: ValueSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.actor = QAgent(
-            self.spec, settings.layers, settings.hidden, settings.memory, settings.skip, settings.dueling
-        )
+        self.actor = TrainableActor(self.spec, self.make_network(RecurrentQNetwork, memory=True))
         batch = context.make_batch(
             settings.num_envs,
             with_state=settings.mixer in ("qmix", "qplex"),
@@ -112,31 +126,54 @@ class ValueDecomposition(Algorithm):
         self.replay = self.explorer.replay
         self.mixer = self._make_mixer(self.replay.steps.state.shape[1])
         self.mixer_shape = (self.spec.vehicles, settings.model_dump(include=_MIXER_SETTINGS))
-        self.learned = nn.ModuleList([self.actor, self.mixer])
-        self.targets = copy.deepcopy(self.learned).requires_grad_(False).to(self.device)
-        weights = list(self.learned.to(self.device).parameters())
-        self.optimiser = (
-            torch.optim.Adam(weights, settings.lr, betas=(0.9, 0.99), eps=1e-8, fused=True)
+        self.learned = nn.ModuleList([self.actor, self.mixer]).to(self.device)
+        self.targets = copy.deepcopy(self.learned).requires_grad_(False)
+        parameters = list(self.learned.parameters())
+        self.optimizer = (
+            torch.optim.Adam(parameters, settings.lr, betas=(0.9, 0.99), eps=1e-8, fused=True)
             if settings.optimiser == "adam"
-            else torch.optim.RMSprop(weights, settings.lr, eps=1e-5, foreach=True)
+            else torch.optim.RMSprop(parameters, settings.lr, eps=1e-5, foreach=True)
         )
-        # Not `Together`: a gradient that is one step old costs these learners several points of score.
-        halved = settings.batch_size * self.explorer.segment * self.spec.vehicles >= _ROWS_WORTH_HALVING
-        sharing = ByHalves if halved else InTurns
-        self.descent = make_descent(self.optimiser, self.crew, sharing, settings.max_grad_norm)
-        turns = 1 if halved else self.crew.size  # steps of the optimiser for each update made here
-        self.horizon = settings.horizon * turns
-        self.batch_size = math.ceil(settings.batch_size * turns / self.crew.size)
-        self.target_every = math.ceil(settings.target_every / turns)
         self.reward_scale = settings.reward_scale
         self.updated = 0
+        self.errors = np.zeros((0, 1), np.float32)  # the last minibatch's TD errors, for its priorities
 
     @classmethod
-    def unsuitable(cls, spec: Spec) -> str | None:
+    def unsuitable(cls, spec: Spec, settings: Any) -> str | None:
         return None if spec.discrete else "it needs discrete actions"
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return to_device(array, self.device)
+    def losses(self, minibatch: Minibatch) -> Losses:
+        values, _ = self.actor.unroll(minibatch.observation, minibatch.memory, minibatch.sizes)
+        team_values = self.mixer(
+            _choices(values, minibatch.actions, minibatch), minibatch.active, minibatch.context
+        )
+        errors = (team_values - self.td_targets(values, minibatch)) * minibatch.counted
+        self.errors = errors.numpy(force=True)
+        return {"td_loss": (minibatch.weights * errors.square()).sum()}
+
+    @torch.no_grad()
+    def td_targets(self, values: Tensor, minibatch: Minibatch) -> Tensor:
+        """TD(λ) returns. The learned `values` pick each next action, and the target networks value it."""
+        settings, active, (target_actor, target_mixer) = self.settings, minibatch.active, self.targets
+        lagged, _ = target_actor.unroll(minibatch.observation, minibatch.memory, minibatch.sizes)  # type: ignore[operator]
+        greedy = torch.where(minibatch.mask, values, ILLEGAL).max(1).indices
+        next_values = target_mixer(_choices(lagged, greedy, minibatch), active, minibatch.context)
+        next_values = next_values * (active if settings.credit == "own" else active.any(1, keepdim=True))
+        returns = lambda_returns(
+            minibatch.rewards,
+            next_values.numpy(force=True),
+            minibatch.lengths,
+            settings.gamma,
+            settings.td_lambda,
+        )
+        return self.tensor(returns)
+
+    def trained_values(self, views: Sequence[View]) -> Tensor:
+        observation = self.actor.scaled(self.tensor(np.stack([view.observation for view in views])))
+        rows = views[0].active.size
+        blank = observation.new_zeros(rows, self.actor.state_size)
+        values, _ = self.actor.unroll(observation.flatten(0, 2), blank, [rows] * len(views))
+        return values.unflatten(0, observation.shape[:3])
 
     def _make_mixer(self, state_size: int) -> mixers.Mixer:
         settings, spec = self.settings, self.spec
@@ -173,76 +210,75 @@ class ValueDecomposition(Algorithm):
         settings = self.settings
         fallen = min(progress / settings.epsilon_share, 1)
         epsilon = settings.epsilon_start + fallen * (settings.epsilon_end - settings.epsilon_start)
-        iteration = Iteration(settings.num_envs * self.horizon, {"epsilon": epsilon})
-        for _ in range(self.horizon):
+        self.logs["epsilon"] = epsilon
+        iteration = Iteration(settings.num_envs * settings.horizon)
+        for _ in range(settings.horizon):
             if scores := self.explorer.step(epsilon):
                 iteration.episodes.append(scores)
-        ready = len(self.replay) >= min(self.batch_size, settings.num_envs)
-        if not self.updated and not all(self.crew.exchange(ready)):
-            return iteration
-        self.reward_scale = self.reward_scale or self._measure_reward_scale()
-        self.descent.lr = settings.lr * (1 - progress * settings.lr_decay)
-        for _ in range(settings.updates):
-            episodes = self.replay.sample(self.batch_size, settings.beta, self.explorer.rng)
-            iteration.logs["td_loss"], priorities = self.update(episodes)
-            self.replay.prioritise(episodes, priorities)
+        if (
+            self.updated or self.explorer.steps >= self.explorer.segment
+        ):  # each environment has given a segment
+            self.reward_scale = self.reward_scale or self._measure_reward_scale()
+            scale_learning_rates(self.optimizer, 1 - progress * settings.lr_decay)
+            for _ in range(settings.updates):
+                episodes = self.replay.sample(settings.batch_size, settings.beta, self.explorer.rng)
+                self.replay.prioritise(episodes, self.update(episodes))
         return iteration
 
     def _measure_reward_scale(self) -> float | None:
         """What brings returns to about unit size; None until some reward has been seen."""
-        power = np.square(self.replay.steps.reward[: self.replay.filled], dtype=np.float64).mean()
-        spread = math.sqrt(np.mean(self.crew.exchange(power)))
+        rewards = torch.as_tensor(self.replay.steps.reward[: self.replay.filled]).flatten()
+        size = math.hypot(*mean_and_std(rewards))
         foresight = 1 / max(1 - self.settings.gamma, 1 / self.spec.max_steps)
-        return 1 / (spread * math.sqrt(foresight)) if spread else None
+        return 1 / (size * math.sqrt(foresight)) if size else None
 
-    def update(self, episodes: Episodes) -> tuple[float, np.ndarray]:
-        """One gradient step. Returns the loss, and each episode's new priority."""
-        settings, packing = self.settings, pack(episodes)
-        firsts, spans = episodes.firsts, episodes.lengths + 1
-        present = packing.active if settings.mixer == "none" else packing.active.max(1, keepdims=True)
-        # Nothing is learned at an episode's last instant, or of a vehicle that is out.
-        counted = present.astype(np.float32)
-        counted[firsts + episodes.lengths] = 0
-        weights = np.repeat(episodes.weights, spans)[:, None] / max(counted.sum(), 1)
-        rewards = episodes.steps.reward[packing.slots] * np.float32(self.reward_scale or 1)
-        values, onward = self._team_values(episodes, packing)
-        onward *= present if settings.credit == "own" else present.max(1, keepdims=True)
-        targets = lambda_returns(rewards, onward, episodes.lengths, settings.gamma, settings.td_lambda)
-        errors = (values.numpy(force=True) - targets) * counted
-        loss = float((weights * errors * errors).sum())
-        if not math.isfinite(loss):
-            raise CoveyError(f"training diverged after {self.updated:,} updates: td_loss is {loss}")
-        self.descent.step([values], [self.tensor(2 * weights * errors)])
+    def update(self, episodes: Episodes) -> np.ndarray:
+        """One gradient step. Returns each episode's new priority."""
+        settings, minibatch = self.settings, self.minibatch(episodes)
+        self.minimise(self.losses(minibatch), self.optimizer, settings.max_grad_norm)
+        if not np.isfinite(self.errors).all():
+            raise CoveyError(f"training diverged after {self.updated:,} updates: a TD error is not finite")
         self.updated += 1
-        if self.updated % self.target_every == 0:
+        if self.updated % settings.target_every == 0:
             self.targets.load_state_dict(self.learned.state_dict())
+        squared, firsts = settings.priority == "weighted-loss", episodes.firsts
+        sizes = np.add.reduceat(np.square(self.errors) if squared else np.abs(self.errors), firsts).sum(1)
+        sizes /= np.add.reduceat(minibatch.counted.numpy(force=True), firsts).sum(1).clip(1)
+        return (sizes * episodes.weights if squared else sizes) + _LEAST_PRIORITY
 
-        squared = settings.priority == "weighted-loss"
-        sizes = np.add.reduceat(np.square(errors) if squared else np.abs(errors), firsts).sum(1)
-        sizes /= np.add.reduceat(counted, firsts).sum(1).clip(1)
-        return loss, (sizes * episodes.weights if squared else sizes) + _LEAST_PRIORITY
-
-    def _team_values(self, episodes: Episodes, packing: Packing) -> tuple[Tensor, np.ndarray]:
-        """At each instant: the value of the actions taken, and the targets' value of the best ones."""
-        steps, (target_agent, target_mixer) = episodes.steps, self.targets
-        seen, mask, taken = (
-            part.reshape(-1, *part.shape[2:]).take(packing.rows, axis=0)
+    def minibatch(self, episodes: Episodes) -> Minibatch:
+        steps, packing = episodes.steps, pack(episodes)
+        observation, mask, actions = (
+            self.tensor(part.reshape(-1, *part.shape[2:]).take(packing.rows, axis=0))
             for part in (steps.observation, steps.mask, steps.actions)
         )
-        observation, cells, active, start = map(
-            self.tensor, (seen, packing.cells, packing.active, packing.memory)
+        present = packing.active if self.settings.mixer == "none" else packing.active.max(1, keepdims=True)
+        # Nothing is learned at an episode's last instant, or of a vehicle that is out.
+        counted = present.astype(np.float32)
+        counted[episodes.firsts + episodes.lengths] = 0
+        weights = np.repeat(episodes.weights, episodes.lengths + 1)[:, None] / max(counted.sum(), 1)
+        return Minibatch(
+            observation=self.actor.scaled(observation),
+            mask=mask,
+            actions=actions.long(),
+            memory=self.tensor(packing.memory),
+            sizes=packing.sizes,
+            cells=self.tensor(packing.cells),
+            active=self.tensor(packing.active),
+            context=self.tensor(getattr(steps, self.mixer.reads or "state").take(packing.slots, axis=0)),
+            rewards=steps.reward[packing.slots] * np.float32(self.reward_scale or 1),
+            lengths=episodes.lengths,
+            counted=self.tensor(counted),
+            weights=self.tensor(weights),
         )
-        context = self.tensor(getattr(steps, self.mixer.reads or "state").take(packing.slots, axis=0))
-        with torch.no_grad():
-            lagged, _ = target_agent.unroll(observation, start, packing.sizes)  # type: ignore[operator]
-        self.descent.wait_turn()
-        values, _ = self.actor.unroll(observation, start, packing.sizes)
-        judged = judge(
-            values.numpy(force=True), lagged.numpy(force=True), mask, taken, packing.cells, packing.active
-        )
-        actions, regrets, *best = map(self.tensor, judged)
-        with torch.no_grad():
-            onward = target_mixer(mixers.Choices(*best), active, context)
-        chosen = values.gather(1, self.tensor(taken[:, None].astype(np.int64)))[:, 0]
-        chosen = chosen.new_zeros(active.numel()).scatter(0, cells, chosen).view_as(active) * active
-        return self.mixer(mixers.Choices(chosen, actions, regrets), active, context), onward.numpy(force=True)
+
+
+def _choices(values: Tensor, actions: Tensor, minibatch: Minibatch) -> mixers.Choices:
+    """Each row's action and its value, laid out by instant and vehicle."""
+    chosen = values.gather(1, actions[:, None])[:, 0]
+    regrets = torch.where(minibatch.mask, values.detach(), ILLEGAL).amax(1) - chosen.detach()
+    active, cells = minibatch.active, minibatch.cells
+    return mixers.Choices._make(
+        rows.new_zeros(active.numel()).scatter(0, cells, rows).view(active.shape) * active
+        for rows in (chosen, actions, regrets)
+    )

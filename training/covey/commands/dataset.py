@@ -10,7 +10,7 @@ from covey.commands.rule_changes import RuleChanges, parse_rule_changes
 
 
 def command(
-    task: Annotated[str, Argument(metavar="TASK", help="relay, or module:callable with continuous actions.")],
+    task: Annotated[str, Argument(metavar="TASK", help="A task of one vehicle with continuous actions.")],
     out: Annotated[Path, Option(metavar="DIR", help="The data set's folder.")],
     flights: Annotated[
         list[Path] | None, Argument(metavar="[FLIGHT]...", help="Folders of recorded flights to take in.")
@@ -32,7 +32,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a Minari data set from an expert, a random policy or recorded flights."""
-    from covey.datasets.make import make_dataset
+    from covey.runs.datasets import make_dataset
 
     sources = make_dataset(
         task,

@@ -11,7 +11,7 @@ from covey.commands.options import Loss, Overwrite, OwnTask, PolicyName, RadioFi
 from covey.commands.output import PlainOutput
 from covey.commands.rule_changes import RuleChanges, parse_rule_changes
 from covey.errors import InputError
-from covey.reports.terminal import counted
+from covey.terminal import counted
 
 
 def command(
@@ -32,9 +32,9 @@ def command(
     """Score a policy on unseen episodes."""
     import numpy as np
 
+    from covey.evaluation.evaluate import evaluate
     from covey.files import atomic, check_output_file
     from covey.policy.radio import Radio
-    from covey.runs.evaluate import evaluate
 
     if trace and trace.suffix != ".npz":
         raise InputError(f"--trace takes a file ending in .npz, not {trace}")

@@ -18,7 +18,7 @@ def command(
     out: Annotated[
         Path | None, Option(help="The run's folder; the policy is DIR/policy.onnx.", metavar="DIR")
     ] = None,
-    algo: Annotated[str | None, Option(help=f"{', '.join(ALGORITHMS)}.")] = None,
+    algo: Annotated[str | None, Option(help=f"{', '.join(ALGORITHMS)}, or module:Class.")] = None,
     preset: Annotated[str | None, Option(help="tuned (the default) or paper.")] = None,
     seed: Annotated[int | None, Option(help="Default 0.")] = None,
     steps: Annotated[int | None, Option(help="Environment steps; updates for an offline algorithm.")] = None,

@@ -21,7 +21,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a policy file from a model that was trained elsewhere."""
-    from covey.runs.wrap import wrap
+    from covey.exporting.wrap import wrap
 
     rules = parse_rule_changes(assignments)
     policy = wrap(model, task, out, rules=rules, output=output, episodes=episodes, overwrite=overwrite)

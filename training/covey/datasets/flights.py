@@ -9,7 +9,7 @@ from covey.datasets.checks import checked
 from covey.datasets.episodes import Episode
 from covey.errors import InputError
 from covey.policy.spec import Spec
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 
 
 def flown_episodes(folders: Sequence[Path], task: str, spec: Spec) -> list[Episode]:

@@ -1,6 +1,6 @@
 """Makes a data set from an expert, a random policy and recorded flights, in any mix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,10 @@ from covey.datasets.episodes import Act, Episode, play, unsuitable, with_noise
 from covey.datasets.flights import flown_episodes
 from covey.datasets.recipe import Recipe
 from covey.errors import InputError
+from covey.evaluation.evaluate import scripted
+from covey.evaluation.rollout import Driver, means
 from covey.files import claim_folder
 from covey.policy.runner import Policy
-from covey.runs.evaluate import scripted
-from covey.runs.rollout import Driver, means
 from covey.tasks.base import Task
 from covey.tasks.batch import Batch
 from covey.tasks.disturbances import Disturbances
@@ -39,9 +39,10 @@ class Source:
     scores: dict[str, float | None]
 
 
-def make_dataset(
+def write_dataset(
     task: str,
     out: str | Path,
+    expert_trainer: Callable[[dict[str, Any]], Callable[[Path], Policy]],
     *,
     flights: Sequence[str | Path] = (),
     expert: str | Path | None = None,
@@ -54,7 +55,8 @@ def make_dataset(
 ) -> dict[str, Source]:
     """Write a Minari data set to `out`, and return what went into it. `recipe` has `Recipe`'s keys.
 
-    `expert` is a policy file or one of the task's baselines; without it, one is trained in `out/expert`.
+    `expert` is a policy file or one of the task's baselines; without it, `expert_trainer` is given
+    a config, and then the folder `out/expert`.
     With `flights`, nothing else is played unless `episodes` asks for it.
     """
     folder, flown = Path(out), [Path(flight) for flight in flights]
@@ -70,15 +72,13 @@ def make_dataset(
     act = None if expert is None else _given_expert(expert, task, probe, seed)
     episodes = flown_episodes(flown, task, spec)
     sources = {"flown": _source(episodes, {})} if episodes else {}
-    if act is None and plan.expert_episodes:
-        from covey.runs.config import resolve
-
-        resolve(_expert_config(plan, seed, whole_rules), {"task": task})  # refused before anything is removed
-
+    train_expert = None
+    if act is None and plan.expert_episodes:  # its config is refused before anything is removed
+        train_expert = expert_trainer(_expert_config(task, plan, seed, whole_rules))
     claim_folder(folder, marker=MARKER, ours=(store.DATA, EXPERT), overwrite=overwrite)
     (folder / MARKER).touch()
-    if act is None and plan.expert_episodes:
-        act = _trained_expert(task, folder / EXPERT, _expert_config(plan, seed, whole_rules), quiet)
+    if train_expert:
+        act = Driver(train_expert(folder / EXPERT))
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=quiet or not console.is_terminal) as progress:
         for name, count in (
@@ -139,24 +139,12 @@ def _given_expert(expert: str | Path, name: str, task: Task, seed: int) -> Act:
     return Driver(policy)
 
 
-def _expert_config(plan: Recipe, seed: int, rules: Mapping[str, Any]) -> dict[str, Any]:
+def _expert_config(task: str, plan: Recipe, seed: int, rules: Mapping[str, Any]) -> dict[str, Any]:
     return {
+        "task": task,
         "algo": "td3-online",
         "preset": plan.expert_preset,
         "steps": plan.expert_steps,
         "seed": seed,
         "rules": rules,
     }
-
-
-def _trained_expert(task: str, folder: Path, config: Mapping[str, Any], quiet: bool) -> Act:
-    import torch
-
-    from covey.runs.train import train
-
-    # A run that is making its own data set must get its threads and random numbers back as they were.
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(devices=[]):
-        policy = train(task, folder, config=config, quiet=quiet)
-    torch.set_num_threads(threads)
-    return Driver(policy)

@@ -18,7 +18,7 @@ from covey.policy.format import MAX_POLICY_BYTES
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.policy.spec import Spec
-from covey.reports.flight_log import read_flight
+from covey.recordings.log import read_flight
 from covey.tasks.registry import task_for_policy
 
 FORMAT_VERSION = 1

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from covey.errors import InputError
+from covey.evaluation.rollout import Driver
 from covey.policy.radio import Radio
 from covey.policy.runner import Outputs, Policy, Runner
-from covey.reports.flight_log import Episode, Flight
-from covey.runs.rollout import Driver
+from covey.recordings.log import Episode, Flight
 from covey.tasks.base import Scene, Task
 from covey.tasks.batch import checked_actions
 from covey.tasks.draws import episode_keys
@@ -29,7 +29,7 @@ class _Watched(Runner):
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.state_size, self.layers, self.width = policy.state_size, policy.layers, policy.width
+        super().__init__(policy)
         self.feed: dict[str, np.ndarray] = {}
 
     def compute(self, feed: dict[str, np.ndarray]) -> Outputs:

@@ -15,6 +15,7 @@ class Actor(nn.Module):
     state_size = 0
     layers = 0  # of messages
     width = 0
+    by_neighbour = quantised = False
     scale: Tensor
     frames: Tensor | None
     limits: Tensor | None
@@ -71,8 +72,8 @@ class TorchRunner(Runner):
     """Runs an actor on arrays, as `Policy` runs a file."""
 
     def __init__(self, actor: Actor) -> None:
+        super().__init__(actor)
         self.actor = actor
-        self.state_size, self.layers, self.width = actor.state_size, actor.layers, actor.width
 
     @torch.no_grad()
     def everything(self, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

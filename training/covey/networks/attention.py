@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from covey.networks.dense import Dense
+from covey.networks.kernels.dense import Dense
 from covey.policy.format import ILLEGAL
 from covey.policy.spec import Spec
 

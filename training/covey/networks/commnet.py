@@ -1,57 +1,63 @@
-"""CommNet: at each layer a vehicle hears the mean of the other vehicles' hidden vectors."""
+"""CommNet: at each layer a vehicle hears the other vehicles, and combines what they sent."""
 
-from collections.abc import Callable
-
-import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from covey.networks.actor import Actor
-from covey.networks.dense import Dense, team_product
+from covey.config import Model
+from covey.networks.kernels.dense import Dense
+from covey.networks.messages import Hear, MessageAttention
+from covey.plugins import load_class
 from covey.policy.spec import Spec
 
 
-class CommNet(Actor):
+class CommNetShape(Model):
+    layers: int = Field(2, ge=1, le=32)
+    hidden: int = Field(64, ge=1, le=4096)
+    gated: bool = Field(False, description="each layer's update is multiplied by a gate")
+    messages: bool = Field(True, description="CommNet messages between vehicles")
+    combine: str = Field(
+        "mean", pattern=r"^(mean|attention|[\w.]+:\w+)$", description="mean, attention, or module:Class"
+    )
+    message_bytes: int | None = Field(
+        None, ge=1, le=4096, description="of a quantised message; unless given, it is `hidden` floats"
+    )
+
+
+class CommNet(nn.Module):
     """With `messages` off, the same layers hear nothing: a plain residual network.
 
     A `gated` layer multiplies its update by a function of the vehicle's own vector. Products let a small
     network relate what it hears to where it is.
     """
 
-    def __init__(self, spec: Spec, depth: int, hidden: int, messages: bool, gated: bool = False) -> None:
-        super().__init__(spec)
-        if messages and spec.vehicles > 1:
-            self.layers, self.width = depth, hidden
+    def __init__(self, spec: Spec, settings: CommNetShape) -> None:
+        super().__init__()
+        layers, hidden = range(settings.layers), settings.hidden
+        talks = settings.messages and spec.vehicles > 1
+        self.message_rounds = settings.layers * talks
+        self.message_size = size = (settings.message_bytes or hidden) * talks
+        self.by_neighbour = talks and settings.combine != "mean"
         self.encode = Dense(spec.features, hidden)
-        self.blocks = nn.ModuleList(Dense(hidden + self.width, hidden) for _ in range(depth))
-        self.gates = nn.ModuleList(Dense(hidden, hidden) for _ in range(depth if gated else 0))
+        self.blocks = nn.ModuleList(Dense(hidden + size, hidden) for _ in layers)
+        self.gates = nn.ModuleList(Dense(hidden, hidden) for _ in layers if settings.gated)
         self.decode = Dense(hidden, spec.actions)
+        self.speakers = nn.ModuleList(Dense(hidden, size) for _ in layers if talks and settings.message_bytes)
+        self.combiners = nn.ModuleList(
+            _combiner(settings.combine)(hidden, size) for _ in layers if self.by_neighbour
+        )
         nn.init.orthogonal_(self.decode.weight, 0.01)
         nn.init.zeros_(self.decode.bias)
 
-    def trunk(self, scaled_observation: Tensor, hear: Callable[[int, Tensor], Tensor]) -> Tensor:
-        """The last hidden vector. `hear(layer, sent)` returns the mean of what the others sent."""
-        hidden = self.encode(scaled_observation, relu=True)
+    def forward(self, observation: Tensor, hear: Hear | None = None) -> dict[str, Tensor]:
+        hidden = self.encode(observation, relu=True)
         for layer, block in enumerate(self.blocks):
-            update = block(hidden, hear(layer, hidden) if self.layers else None, relu=True)
+            heard = hear(self.speakers[layer](hidden) if self.speakers else hidden) if hear else None
+            if self.combiners:
+                heard = self.combiners[layer](hidden, heard)
+            update = block(hidden, heard, relu=True)
             hidden = hidden.addcmul(update, self.gates[layer](hidden)) if self.gates else hidden + update
-        return hidden
+        return {"values": self.decode(hidden), "hidden": hidden}
 
-    def team(self, scaled_observation: Tensor, weights: Tensor | None) -> Tensor:
-        """The centralised pass over [teams, vehicles, features], given `Radio.mean_weights`."""
-        return self.trunk(scaled_observation, lambda layer, sent: team_product(weights[:, layer], sent))  # type: ignore[index]
 
-    def values(self, hidden: Tensor, observation: Tensor) -> Tensor:
-        """Logits, or the mean of a continuous action in [-1, 1]."""
-        return self.to_world(self.decode(hidden), observation)
-
-    def head(self, observation: Tensor, state: Tensor | None, inbox: Tensor | None) -> dict[str, Tensor]:
-        outbox = []
-
-        def hear(layer: int, sent: Tensor) -> Tensor:
-            assert inbox is not None
-            outbox.append(sent)
-            return inbox[:, layer]
-
-        values = self.values(self.trunk(self.scaled(observation), hear), observation)
-        outputs = {"values": values if self.limits is None else self.to_limits(values)}
-        return outputs | ({"outbox": torch.stack(outbox, 1)} if outbox else {})
+def _combiner(name: str) -> type[nn.Module]:
+    return MessageAttention if name == "attention" else load_class(name, nn.Module, "settings.combine")

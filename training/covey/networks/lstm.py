@@ -1,4 +1,4 @@
-"""An actor and twin critics for continuous actions, each with an optional LSTM. Sequences are time first."""
+"""A network and twin critics for continuous actions, each with an optional LSTM. Sequences are time first."""
 
 from itertools import pairwise
 from typing import Annotated
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from covey.config import Model
-from covey.networks.actor import Actor
 from covey.policy.spec import Spec
 
 
@@ -21,7 +20,7 @@ class Shape(Model):
     hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field((64, 64), min_length=1, max_length=16)
     layer_norm: bool = Field(True, description="after the critics' first layer")
 
-    def known_size(self, inputs: int) -> int:
+    def encoding_size(self, inputs: int) -> int:
         return self.memory + inputs * (self.skip or not self.memory)
 
 
@@ -39,59 +38,45 @@ class Memory(nn.Module):
             self.lstm.get_parameter("bias_ih_l0")[size : 2 * size] += shape.forget_bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """What is known at each step of runs [steps, batch, inputs] that start blank."""
-        return self._known(self.lstm(self.encoder(inputs))[0], inputs)
+        """The encoding at each step of runs [steps, batch, inputs] that start blank."""
+        return self._encoding(self.lstm(self.encoder(inputs))[0], inputs)
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step of `forward`, and the next state: the LSTM's output beside its cell."""
         size = self.lstm.hidden_size
         halves = state[:, :size], state[:, size:]
         output, cell = torch.lstm_cell(self.encoder(inputs), halves, *self.lstm.parameters())
-        return self._known(output, inputs), torch.cat([output, cell], 1)
+        return self._encoding(output, inputs), torch.cat([output, cell], 1)
 
-    def _known(self, remembered: Tensor, inputs: Tensor) -> Tensor:
+    def _encoding(self, remembered: Tensor, inputs: Tensor) -> Tensor:
         return torch.cat([remembered, inputs], -1) if self.skip else remembered
 
 
-class LSTMActor(Actor):
-    """Standardised observation → memory → layers → tanh."""
-
-    mean: Tensor
-    spread: Tensor
+class LSTMNetwork(nn.Module):
+    """Memory, then dense layers."""
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
-        super().__init__(spec)
+        super().__init__()
         self.state_size = 2 * shape.memory
         self.memory = Memory(spec.features, shape) if shape.memory else None
-        sizes = (shape.known_size(spec.features), *shape.hidden, spec.actions)
+        sizes = (shape.encoding_size(spec.features), *shape.hidden, spec.actions)
         self.linears = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
-        self.register_buffer("mean", torch.zeros(spec.features))
-        self.register_buffer("spread", torch.ones(spec.features))
 
-    def standardise(self, observations: Tensor) -> None:
-        """Take the input's mean and spread from [rows, features]. A constant feature is left unscaled."""
-        spread = observations.std(0, correction=0)
-        self.mean.copy_(observations.mean(0))
-        self.spread.copy_(torch.where(spread > 1e-6, spread, 1))
+    def encode(self, observations: Tensor) -> Tensor:
+        """Of runs [steps, batch, features] that start with a blank memory."""
+        return observations if self.memory is None else self.memory(observations)
 
-    def scaled(self, observation: Tensor) -> Tensor:
-        return (observation - self.mean) / self.spread
-
-    def recall(self, scaled: Tensor) -> Tensor:
-        return scaled if self.memory is None else self.memory(scaled)
-
-    def drive(self, known: Tensor) -> Tensor:
-        """The action before its tanh."""
+    def decode(self, encoding: Tensor) -> Tensor:
         *hidden, last = self.linears
         for linear in hidden:
-            known = linear(known).relu()
-        return last(known)
+            encoding = linear(encoding).relu()
+        return last(encoding)
 
-    def head(self, observation: Tensor, state: Tensor | None, inbox: Tensor | None) -> dict[str, Tensor]:
-        known, outputs = self.scaled(observation), {}
-        if self.memory is not None and state is not None:
-            known, outputs["next_state"] = self.memory.step(known, state)
-        return {"values": self.to_limits(self.drive(known).tanh()), **outputs}
+    def forward(self, observation: Tensor, state: Tensor | None = None) -> dict[str, Tensor]:
+        if self.memory is None or state is None:
+            return {"values": self.decode(observation)}
+        encoding, state = self.memory.step(observation, state)
+        return {"values": self.decode(encoding), "next_state": state}
 
 
 class TwinLinear(nn.Module):
@@ -115,12 +100,12 @@ class TwinCritics(nn.Module):
         super().__init__()
         self.layer_norm = shape.layer_norm
         self.memories = nn.ModuleList(Memory(inputs, shape) for _ in range(2 if shape.memory else 0))
-        sizes = (shape.known_size(inputs), *shape.hidden, 1)
+        sizes = (shape.encoding_size(inputs), *shape.hidden, 1)
         self.linears = nn.ModuleList(TwinLinear(*pair) for pair in pairwise(sizes))
 
-    def forward(self, known: Tensor, actions: Tensor, critics: int = 2) -> Tensor:
+    def forward(self, encoding: Tensor, actions: Tensor, critics: int = 2) -> Tensor:
         """The first `critics` values [critics, steps × batch] of [steps, batch, ...] inputs."""
-        inputs = torch.cat([known, actions], -1)
+        inputs = torch.cat([encoding, actions], -1)
         if self.memories:
             rows = torch.stack([self.memories[index](inputs) for index in range(critics)]).flatten(1, 2)
         else:

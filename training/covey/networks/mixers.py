@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from covey.networks.dense import Dense, dense
+from covey.networks.kernels.dense import Dense, dense
 
 _LARGEST_KEY = 10.0
 
@@ -32,7 +32,7 @@ class Mixer(nn.Module):
     reads: str | None = None
 
     def forward(self, choices: Choices, active: Tensor, context: Tensor) -> Tensor:
-        # One that is out shares in what the others go on to earn.
+        # A vehicle that is out still receives the team's later rewards.
         others = choices.values.sum(1, keepdim=True) / active.sum(1, keepdim=True).clamp_min(1)
         return torch.where(active, choices.values, others)
 

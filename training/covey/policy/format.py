@@ -2,7 +2,8 @@
 
 Inputs are `observation` [vehicles, features] and, where the policy has them, `state` [vehicles, size],
 `inbox` [vehicles, layers, width] and `mask` [vehicles, actions]. Outputs are `action` and, where it has
-them, `next_state` and `outbox`. `outbox[:, k]` depends only on `inbox[:, :k]`.
+them, `next_state` and `outbox`. `outbox[:, k]` depends only on `inbox[:, :k]`. An inbox by neighbour is
+[vehicles, layers, senders, width + 1].
 """
 
 import json
@@ -16,7 +17,7 @@ from covey.config import Model, check_limits
 from covey.errors import InputError
 from covey.policy.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_POLICY_BYTES = 200_000_000
 SHIPPED = Path(__file__).parent / "shipped"
 INPUTS = ("observation", "state", "inbox", "mask")
@@ -33,6 +34,7 @@ class PolicyInfo(Model):
     task: str
     rules: dict[str, Any]
     spec: Spec
+    quantised: bool = Field(False, description="each number of a message travels as one byte")
     algorithm: str
     command: str = Field(description="the command that trained it")
     config: dict[str, Any] = Field(default_factory=dict, description="the run's whole config")
@@ -52,8 +54,10 @@ class PolicyInfo(Model):
         except (ValueError, RecursionError):
             raise InputError(f"{source} has damaged Covey metadata") from None
         check_limits(values, f"the metadata of {source}")
-        if (version := values["format_version"]) != FORMAT_VERSION:
-            raise InputError(f"{source} has policy format {version}, and this Covey reads {FORMAT_VERSION}")
+        if (version := values["format_version"]) not in range(1, FORMAT_VERSION + 1):
+            raise InputError(
+                f"{source} has policy format {version}, and this Covey reads 1 to {FORMAT_VERSION}"
+            )
         return cls.parse(values, f"{source}: metadata ")
 
 

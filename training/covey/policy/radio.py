@@ -1,4 +1,4 @@
-"""The radio between vehicles: range, burst loss, delay and partition.
+"""The radio between vehicles: range, burst loss, delay, partition and a budget of bytes.
 
 It keeps no state. A message's fate is a function of the episode's key, sender, receiver, step and channel,
 so training, evaluation and each receiver in flight all draw the same one.
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from covey.config import Model, merged, read_toml
+from covey.config import SMALLEST, Model, merged, read_toml
 from covey.errors import InputError
 from covey.policy.hashing import Keys, derive, unit_interval
 
-_PHASE, _LOSS, _JITTER = 1_000_001, 1_000_002, 1_000_003
+_PHASE, _LOSS, _JITTER, _TURN = 1_000_001, 1_000_002, 1_000_003, 1_000_004
 MAX_STEPS = 10**9
 
 
@@ -43,6 +43,9 @@ class Radio(Reach):
     delay_ms: float = Field(0.0, ge=0, le=60_000, description="every message takes this long")
     jitter_ms: float = Field(0.0, ge=0, le=60_000, description="and up to this much longer")
     deadline_ms: float = Field(250.0, gt=0, description="a CommNet round waits this long")
+    bytes_per_s: float | None = Field(
+        None, ge=SMALLEST, description="of the policy's messages, from each vehicle"
+    )
     partitions: tuple[Partition, ...] = ()
     ground: Reach | None = Field(None, description="in flight, the link to the ground; None is a perfect one")
 
@@ -69,6 +72,16 @@ class Radio(Reach):
     def instant(self) -> bool:
         """Whether every message arrives, and at once."""
         return self.perfect and not self.delay_ms + self.jitter_ms
+
+    def sends(
+        self, key: ArrayLike, sender: ArrayLike, step: ArrayLike, wanted_bytes_per_s: float
+    ) -> NDArray[np.bool_]:
+        """Whether the budget lets each sender speak in this step. One that is over it skips steps, evenly."""
+        if self.bytes_per_s is None or self.bytes_per_s >= wanted_bytes_per_s:
+            return np.ones(np.broadcast(key, sender, step).shape, bool)
+        share = self.bytes_per_s / wanted_bytes_per_s
+        turn = np.asarray(step) + (unit_interval(derive(key, sender, _TURN)) / share).astype(np.int64)
+        return np.floor((turn + 1) * share) > np.floor(turn * share)
 
     def delay_s(
         self,
@@ -108,9 +121,14 @@ class Radio(Reach):
         active: NDArray[np.bool_],
         layers: int,
         positions_m: np.ndarray | None = None,
+        wanted_bytes_per_s: float = 0.0,
     ) -> NDArray[np.float32]:
         """[episodes, layers, receiver, sender] weights that average what each vehicle hears in time."""
         episodes, vehicles = active.shape
+        if self.bytes_per_s is not None:
+            active = active & self.sends(
+                keys[:, None], np.arange(vehicles), steps[:, None], wanted_bytes_per_s
+            )
         heard = active[:, None, None, :] & ~np.eye(vehicles, dtype=bool)
         if not self.perfect:
             distance_m: ArrayLike = 0.0

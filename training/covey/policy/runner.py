@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import onnxruntime
@@ -10,6 +10,7 @@ import onnxruntime
 from covey.errors import InputError
 from covey.files import read_bytes
 from covey.policy.format import INPUTS, MAX_POLICY_BYTES, OUTPUTS, PolicyInfo, find_policy
+from covey.policy.messages import Messages, deliver
 
 
 class Outputs(NamedTuple):
@@ -18,12 +19,20 @@ class Outputs(NamedTuple):
     outbox: np.ndarray | None = None  # [vehicles, layers, width]
 
 
+class Signature(Messages, Protocol):
+    state_size: int
+
+
 class Runner:
     """Anything with the policy signature: a file, or a network still in training."""
 
-    state_size = 0
-    layers = 0
-    width = 0
+    def __init__(self, like: Signature) -> None:
+        self.state_size, self.layers, self.width = like.state_size, like.layers, like.width
+        self.by_neighbour, self.quantised = like.by_neighbour, like.quantised
+
+    def empty_inbox(self, rows: int, vehicles: int = 1) -> np.ndarray:
+        each = (vehicles, self.width + 1) if self.by_neighbour else (self.width,)
+        return np.zeros((rows, self.layers, *each), np.float32)
 
     def run(
         self,
@@ -38,7 +47,7 @@ class Runner:
         if self.state_size:
             feed["state"] = np.zeros((rows, self.state_size), np.float32) if state is None else state
         if self.layers:
-            feed["inbox"] = np.zeros((rows, self.layers, self.width), np.float32) if inbox is None else inbox
+            feed["inbox"] = self.empty_inbox(rows) if inbox is None else inbox
         if mask is not None:
             feed["mask"] = mask
         return self.compute(feed)
@@ -51,12 +60,14 @@ class Runner:
     ) -> np.ndarray:
         """Every vehicle's inbox after one round a layer. `weights` are `Radio.mean_weights`."""
         teams, _, vehicles, _ = weights.shape
-        inbox = np.zeros((len(observation), self.layers, self.width), np.float32)
+        inbox = self.empty_inbox(len(observation), vehicles)
         for layer in range(self.layers):
             outbox = self.run(observation, state, inbox, mask).outbox
             assert outbox is not None
             sent = outbox[:, layer].reshape(teams, vehicles, self.width)
-            inbox[:, layer] = (weights[:, layer] @ sent).reshape(-1, self.width)
+            inbox[:, layer] = deliver(sent, weights[:, layer], self.by_neighbour).reshape(
+                -1, *inbox.shape[2:]
+            )
         return inbox
 
 
@@ -82,10 +93,10 @@ class Policy(Runner):
         shapes = {node.name: node.shape for node in self._session.get_inputs()}
         self._outputs = [node.name for node in self._session.get_outputs()]
         self._check_signature(shapes)
-        if "state" in shapes:
-            self.state_size = shapes["state"][1]
-        if "inbox" in shapes:
-            self.layers, self.width = shapes["inbox"][1:]
+        self.state_size = shapes.get("state", [0, 0])[1]
+        _, self.layers, *each = shapes.get("inbox", [0, 0, 0])
+        self.by_neighbour, self.quantised = len(each) == 2, self.info.quantised
+        self.width = each[-1] - self.by_neighbour
 
     def _check_signature(self, shapes: dict[str, list]) -> None:
         sound = (
@@ -96,11 +107,14 @@ class Policy(Runner):
             and ("mask" in shapes) == self.spec.masked
             and ("state" in shapes) == ("next_state" in self._outputs)
             and ("inbox" in shapes) == ("outbox" in self._outputs)
+            and ("inbox" not in shapes or len(shapes["inbox"]) in (3, 4))
         )
         if not sound:
             raise InputError(f"{self.path} does not have the signature that its metadata describes")
 
     def compute(self, feed: dict[str, np.ndarray]) -> Outputs:
-        if self.spec.masked and "mask" not in feed:
+        if not self.spec.masked:  # its environment may give masks that it was trained without
+            feed = {name: value for name, value in feed.items() if name != "mask"}
+        elif "mask" not in feed:
             feed["mask"] = np.ones((len(feed["observation"]), self.spec.actions), bool)
         return Outputs(**dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True)))

@@ -86,6 +86,11 @@ class Spec(Model):
         return self.action_limits is None
 
     @property
+    def step_s(self) -> float:
+        """A second, for a task that does not fly."""
+        return self.flight.step_s if self.flight else 1.0
+
+    @property
     def features(self) -> int:
         return len(self.observation_names)
 

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from covey.config import Model
 from covey.errors import InputError
-from covey.runs.evaluate import evaluate
+from covey.evaluation.evaluate import evaluate
 from covey.runs.records import CONFIG, RunRecord
 from covey.tasks.registry import make_task
 

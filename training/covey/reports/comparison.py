@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from covey.errors import InputError
-from covey.reports.flight_log import plain
+from covey.intervals import Estimate, estimate, figure, interquartile_interval, interquartile_mean
+from covey.recordings.log import plain
 from covey.reports.page import write_page
-from covey.reports.statistics import Estimate, estimate, figure, interquartile_interval, interquartile_mean
-from covey.reports.terminal import aligned, printable
 from covey.reports.variants import Variant
 from covey.runs.records import RunRecord
 from covey.tasks.registry import BUILT_IN, DATA, find_task
+from covey.terminal import aligned, printable
 
 FORMAT_VERSION = 1
 FEWEST_TO_RESAMPLE = 5  # with fewer seeds a bootstrap interval is far too narrow

@@ -10,8 +10,9 @@ import numpy as np
 
 from covey.errors import InputError
 from covey.files import stored_json, write_atomic
-from covey.reports.flight_breach import KINDS
-from covey.reports.flight_log import (
+from covey.intervals import figure
+from covey.recordings.breach import KINDS
+from covey.recordings.log import (
     JOURNAL,
     PAGE,
     SUMMARY,
@@ -23,7 +24,7 @@ from covey.reports.flight_log import (
     plain,
     read_flight,
 )
-from covey.reports.flight_summary import (
+from covey.recordings.summary import (
     UNFINISHED,
     battery_notes,
     episodes_flown,
@@ -33,11 +34,10 @@ from covey.reports.flight_summary import (
     summarize,
     what_flew,
 )
-from covey.reports.flight_survey import Survey, survey_tracks
+from covey.recordings.survey import Survey, survey_tracks
 from covey.reports.page import write_page
-from covey.reports.statistics import figure
-from covey.reports.terminal import counted
 from covey.sites.distances import HOME_WITHIN_M, LEAST_ABOVE_M, LEAST_APART_M
+from covey.terminal import counted
 
 MAX_STEP_BYTES = 4_000_000  # scores, scenes and radio links; later episodes are shown by their tracks alone
 MAX_SPANS = 50_000

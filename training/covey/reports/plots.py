@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from covey.reports.comparison import Row
-from covey.reports.terminal import printable
+from covey.terminal import printable
 
 COLUMN_IN, PAGE_IN = 3.4, 7.0  # widths in a two-column paper
 PLOT_HEIGHT_IN, LINE_IN = 2.2, 0.16

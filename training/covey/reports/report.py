@@ -6,7 +6,7 @@ from typing import Any
 
 from covey.errors import InputError
 from covey.files import check_output_file
-from covey.reports.flight_log import PAGE, is_flight
+from covey.recordings.log import PAGE, is_flight
 from covey.reports.page import is_our_page
 
 SEVERAL = "comparison.html"
@@ -51,8 +51,8 @@ def report(
         )
     check_output_file(page, overwrite or not out)
     if flight := next(filter(is_flight, paths), None):
+        from covey.recordings.summary import format_summary
         from covey.reports.flight_page import write_flight_report
-        from covey.reports.flight_summary import format_summary
 
         if len(paths) > 1 or metric:
             raise InputError(f"{flight} is a flight: it is reported alone, with all of its scores")

@@ -12,13 +12,14 @@ import torch
 
 from covey.errors import InputError
 from covey.files import atomic
+from covey.runs.migrations import migrate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE = "checkpoint.safetensors"
 
 
 def capture(value: Any) -> Any:
-    """The state of a module, optimiser, generator, array, plain value, or object that lists its `saved`."""
+    """The state of a module, optimizer, generator, array, plain value, or object that lists its `saved`."""
     if isinstance(value, torch.nn.Module | torch.optim.Optimizer):
         return value.state_dict()
     if isinstance(value, np.random.Generator):
@@ -28,6 +29,26 @@ def capture(value: Any) -> Any:
     if hasattr(value, "saved"):
         return {name: capture(getattr(value, name)) for name in value.saved}
     return value
+
+
+def check_saved(learner: Any) -> None:
+    """Refuse one whose optimizers train a parameter that a checkpoint would leave out."""
+    kept: set[int] = set()
+    for part in (getattr(learner, name) for name in learner.saved):
+        kept.update(map(id, part.parameters() if isinstance(part, torch.nn.Module) else [part]))
+    trained = {
+        id(parameter)
+        for part in vars(learner).values()
+        if isinstance(part, torch.optim.Optimizer)
+        for group in part.param_groups
+        for parameter in group["params"]
+    }
+    for name, part in vars(learner).items():
+        owned = set(map(id, part.parameters() if isinstance(part, torch.nn.Module) else [part]))
+        if (owned & trained) - kept or (isinstance(part, torch.optim.Optimizer) and id(part) not in kept):
+            raise InputError(
+                f"{type(learner).__name__} trains with {name!r}: add it to `saved`, or --resume would lose it"
+            )
 
 
 def restore(value: Any, state: Any) -> Any:
@@ -92,13 +113,12 @@ def load(folder: Path) -> dict[str, Any]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if (version := metadata.get("format_version")) not in ("1", str(FORMAT_VERSION)):
+            if (version := metadata.get("format_version", "none")) not in map(
+                str, range(1, FORMAT_VERSION + 1)
+            ):
                 raise InputError(
                     f"{path} has checkpoint format {version}, and this Covey reads 1 to {FORMAT_VERSION}"
                 )
-            state = _unpack(json.loads(metadata["state"]), file)
-            if version == "1":  # always one worker
-                state |= {"other_workers": [], "config": state["config"] | {"workers": 1}}
-            return state
+            return migrate(_unpack(json.loads(metadata["state"]), file), int(version))
     except (safetensors.SafetensorError, json.JSONDecodeError, RecursionError):
         raise InputError(f"{path} is truncated or damaged") from None

@@ -1,24 +1,23 @@
 """One typed config is a run's command line, its TOML file and its record."""
 
 import json
+import os
 import shlex
-import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import tomli_w
 from pydantic import Field
 
-from covey.algorithms.registry import default_algorithm, find_algorithm
+from covey.algorithms.registry import ALGORITHMS, PRESETS, find_algorithm
 from covey.config import Model, merged, read_toml
+from covey.cores import usable_cores
 from covey.errors import InputError
 from covey.policy.radio import Radio
-from covey.runs.cores import usable_cores
 from covey.tasks.disturbances import Disturbances
-from covey.tasks.registry import BUILT_IN, DATA, make_task
+from covey.tasks.registry import DATA, make_task, presets_folder
 
-PRESETS = Path(__file__).parents[1] / "presets"
+DEFAULT_ALGORITHM = "ppo"
 _SHORTEST_SHARED_RUN = 200_000  # steps; a second worker takes a second or two to start
 
 
@@ -37,7 +36,7 @@ class TrainConfig(Model):
     seed: int = Field(0, ge=0, lt=2**62)
     steps: int = Field(1_000_000, ge=1, le=10**12, description="environment steps; updates if offline")
     device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
-    workers: int | None = Field(None, ge=1, le=2, description="processes; unless given, 2 where that helps")
+    workers: int | None = Field(None, ge=1, le=4096, description="processes that share the run")
     threads: int = Field(1, ge=1, le=256, description="torch's, in each worker; more help only wide networks")
     init_from: str | None = Field(None, description="a run whose weights this one starts from")
     dataset: str | None = Field(None, description="a Minari data set, for an offline algorithm")
@@ -64,7 +63,7 @@ class TrainConfig(Model):
             words += ["--preset", self.preset]
         named = {"task": self.task, "algo": self.algo, "preset": self.preset, "seed": self.seed}
         plain = _over_presets(merged(named, {"rules": self.rules if self.task == DATA else None}))
-        for key, value in self.differences(plain):
+        for key, value in self.differences(plain.model_copy(update={"workers": None})):
             words += ["--set", f"{key}={_inline_toml(value)}"]
         return shlex.join(words)
 
@@ -92,27 +91,42 @@ def _inline_toml(value: Any) -> str:
 def resolve(*layers: Mapping[str, Any]) -> TrainConfig:
     """The whole config: the user's layers over the preset, with every default written out.
 
-    Presets are `presets/ALGO.toml`, then `presets/TASK/ALGO.toml`, then `presets/TASK/ALGO.PRESET.toml`.
+    Presets are the algorithm's own, then the task's `default.toml`, `ALGO.toml` and `ALGO.PRESET.toml`.
     """
-    config = _over_presets(merged(*layers))
+    given = merged(*layers)
+    config = _over_presets(given)
+    algorithm = find_algorithm(config.algo)
     for part in (config, *map(config.stage, range(len(config.stages)))):
-        if reason := find_algorithm(part.algo).unsuitable(make_task(part.task, part.rules).spec):
+        if reason := algorithm.unsuitable(
+            make_task(part.task, part.rules).spec, algorithm.Settings.parse(part.settings)
+        ):
             raise InputError(f"{part.algo} cannot train {part.task}: {reason}")
-    if config.workers == 2 and not find_algorithm(config.algo).shared:
-        raise InputError(f"{config.algo} runs in one process: leave workers out")
-    if config.workers == 2 and sys.platform != "linux":
-        raise InputError("workers = 2 needs Linux")
-    return config.model_copy(update={"workers": config.workers or _default_workers(config)})
+    return config if "workers" in given else config.model_copy(update={"workers": _default_workers(config)})
+
+
+def own_code(config: Mapping[str, Any]) -> dict[str, str]:
+    """The `module:Class` names in a config's table, by key. A file alone must not make Covey import them."""
+    found = {"algo": config.get("algo")}
+    stages = config.get("stages")
+    for index, table in enumerate([config, *(stages if isinstance(stages, list | tuple) else ())]):
+        settings = table.get("settings") if isinstance(table, Mapping) else None
+        for key, value in settings.items() if isinstance(settings, Mapping) else ():
+            if key in ("network", "combine"):
+                found[f"settings.{key}" + f" of stage {index}" * bool(index)] = value
+    return {key: name for key, name in found.items() if isinstance(name, str) and ":" in name}
+
+
+def torchrun_workers() -> int | None:
+    """How many processes torchrun has started, if it started this one."""
+    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else None
 
 
 def _default_workers(config: TrainConfig) -> int:
-    """A user's own task may not bear a second process, and a paper's settings are for one."""
-    algorithm = find_algorithm(config.algo)
-    able = algorithm.shared and sys.platform == "linux" and config.device == "cpu"
-    tried = config.task in BUILT_IN and config.preset != "paper"
-    worth_it = usable_cores() >= 2 * config.threads and config.steps >= _SHORTEST_SHARED_RUN
-    halves = "num_envs" not in algorithm.divided or config.settings["num_envs"] % 2 == 0
-    return 2 if able and tried and worth_it and halves else 1
+    """A preset names as many as help. A paper's settings are for one, and a user's code may not bear more."""
+    tried = config.device == "cpu" and config.preset != "paper" and not own_code(config.model_dump())
+    if not tried or config.steps < _SHORTEST_SHARED_RUN:
+        return 1
+    return max(min(config.workers or 1, usable_cores() // config.threads), 1)
 
 
 def _over_presets(given: dict[str, Any]) -> TrainConfig:
@@ -121,21 +135,24 @@ def _over_presets(given: dict[str, Any]) -> TrainConfig:
         from covey.datasets.store import rules_of
 
         given["rules"] = rules_of(given.get("dataset"))
-    named = {"task": task, "algo": given.get("algo", default_algorithm(task)), "preset": given.get("preset")}
+    folder = presets_folder(task)
+    of_task = {file.stem: file for file in folder.glob("*.toml")} if folder else {}
+    default = read_toml(of_task["default"]) if "default" in of_task else {}
+    named = {
+        "task": task,
+        "algo": given.get("algo", default.get("algo", DEFAULT_ALGORITHM)),
+        "preset": given.get("preset"),
+    }
     head = TrainConfig.parse(merged(named))
-    find_algorithm(head.algo)
-    folder = PRESETS / (task if task in BUILT_IN else "none")
-    files = [PRESETS / f"{head.algo}.toml", folder / f"{head.algo}.toml"]
-    if head.preset != "tuned":
-        files.append(folder / f"{head.algo}.{head.preset}.toml")
-        if not files[-1].exists():
-            known = ", ".join(
-                sorted(f"--algo {file.stem.replace('.', ' --preset ')}" for file in folder.glob("*.*.toml"))
-            )
-            raise InputError(
-                f"{task} has no preset {head.preset!r} for {head.algo}; it has: {known or 'none'}"
-            )
-    return _completed(merged(*(read_toml(file) for file in files if file.exists()), named, given))
+    algorithm = find_algorithm(head.algo)
+    tuned = head.algo if head.algo in ALGORITHMS else algorithm.presets
+    if head.preset != "tuned" and f"{tuned}.{head.preset}" not in of_task:
+        known = ", ".join(
+            sorted(f"--algo {name.replace('.', ' --preset ')}" for name in of_task if "." in name)
+        )
+        raise InputError(f"{task} has no preset {head.preset!r} for {head.algo}; it has: {known or 'none'}")
+    files = [*PRESETS.glob(f"{tuned}.toml"), *map(of_task.get, ("default", tuned, f"{tuned}.{head.preset}"))]
+    return _completed(merged(*(read_toml(file) for file in files if file), named, given))
 
 
 def _completed(values: Mapping[str, Any]) -> TrainConfig:

@@ -9,8 +9,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from covey.files import write_atomic
+from covey.runs.records import CURVES
 
-FILE = "curves.csv"
 EVENTS = "events.out.tfevents.*"
 
 
@@ -21,7 +21,7 @@ class Curves:
         # Rows logged after the checkpoint will be logged again, so the files start over from it.
         for stale in folder.glob(EVENTS):
             stale.unlink()
-        self.path, self.rows = folder / FILE, rows
+        self.path, self.rows = folder / CURVES, rows
         self.columns: dict[str, None] = {}  # the file's
         self.board = EventFileWriter(str(folder), flush_secs=5)
         for row in rows:

@@ -45,6 +45,8 @@ def read_config(folder: Path) -> dict[str, Any]:
     config = {"workers": 1} | read_toml(folder / CONFIG)  # 0.1.0 had one worker, and no key for it
     if not (isinstance(config.get("task"), str) and "algo" in config):
         raise InputError(f"{folder / CONFIG} is not a run's config: it names no task and algo")
+    if isinstance(settings := config.get("settings"), dict) and "messages" in settings:
+        settings.setdefault("combine", "mean")  # once the only way
     return config
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from covey.reports.terminal import aligned, counted
 from covey.sites.geometry import Zone
 from covey.sites.points import Points
 from covey.sites.site import Site
 from covey.sites.survey import listed, quoted
+from covey.terminal import aligned, counted
 
 MOST_ROWS = 20  # of one list, in a terminal
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from covey.errors import InputError
 from covey.policy.spec import Floats
-from covey.reports.terminal import printable
+from covey.terminal import printable
 
 MAX_FILE_BYTES = 10_000_000
 MAX_VERTICES = 10_000

@@ -12,11 +12,11 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from covey.errors import InputError
-from covey.reports.terminal import counted
 from covey.sweeps.actor import TrainingActor
 from covey.sweeps.plan import Trial
 from covey.sweeps.transfer import pack, unpack
 from covey.sweeps.workers import Resources, Status, WorkerDied
+from covey.terminal import counted
 
 CONNECT_TIMEOUT_S = 5
 CLEAR_TIMEOUT_S = 3

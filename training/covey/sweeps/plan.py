@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import tomli_w
 from pydantic import Field
 
-from covey.config import Model, flattened, merged, nested, parse_assignments, parse_toml, read_toml
+from covey.config import Model, merged, nested, parse_assignments, parse_toml, read_toml
 from covey.errors import InputError
+from covey.runs.config import own_code
 from covey.runs.records import CONFIG, read_config
 
 FORMAT_VERSION = 1
@@ -29,8 +30,7 @@ class Trial(NamedTuple):
     @property
     def own_modules(self) -> set[str]:
         """The user's modules that the run names as `module:callable`."""
-        config = flattened(self.config)
-        names = (str(config.get(key)) for key in ("task", "algo", "settings.network"))
+        names = (str(self.config.get("task")), *own_code(self.config).values())
         return {name.partition(":")[0] for name in names if ":" in name}
 
 
@@ -67,7 +67,12 @@ class Plan(Model):
             name = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", "-".join([str(number), *words]))[:80]
             records = sorted((begun_in / RUNS / name).glob(f"seed-*/{CONFIG}")) if begun_in else []
             below = read_config(records[0].parent) if records else {"workers": 1}
-            yield name, merged(below, self.config, *map(nested, chosen, values))
+            planned = merged(self.config, *map(nested, chosen, values))
+            if unplanned := set(own_code(below).values()) - set(own_code(planned).values()):
+                raise InputError(
+                    f"{records[0]} names {unplanned.pop()!r:.80}, which is not in the sweep's plan"
+                )
+            yield name, merged(below, planned)
 
     def trials(self, out: Path, begun: bool = False) -> list[Trial]:
         """Seed by seed, so that a sweep stopped early has every variant equally often."""

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from covey.reports.terminal import printable
 from covey.sweeps.scheduler import Run, Watcher
+from covey.terminal import printable
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from covey.config import flattened, merged, read_toml
+from covey.config import flattened, merged, nested, read_toml
 from covey.errors import InputError
+from covey.runs.config import own_code
 from covey.runs.train import on_site
 from covey.sweeps.plan import Plan
 
@@ -40,15 +41,27 @@ def resumed_plan(folder: Path, asked: Mapping[str, Any]) -> Plan:
     """The recorded plan. More seeds may be asked for; all else must be left out or the same."""
     plan = Plan.read(folder)
     recorded = flattened({"grid": plan.grid, **plan.config})
-    for key, value in flattened({"grid": asked["grid"], **asked["config"]}).items():
+    given = flattened({"grid": asked["grid"], **asked["config"]})
+    for key, value in given.items():
         if recorded.get(key) != value:
             raise InputError(f"cannot resume with this {key}: the sweep in {folder} began with another")
+    for key in recorded.keys() - given.keys():
+        if _names_code(key, recorded[key]):
+            raise InputError(
+                f"the sweep in {folder} has {key} = {recorded[key]!r:.80}: if you trust it, give it again"
+            )
     if asked.get("seeds", plan.seeds) == plan.seeds:
         return plan
     more = Plan.parse(plan.model_dump() | {"seeds": asked["seeds"]})
     if more.seeds < plan.seeds:
         raise InputError(f"cannot resume with {more.seeds} seeds: the sweep in {folder} has {plan.seeds}")
     return more
+
+
+def _names_code(key: str, value: Any) -> bool:
+    """Whether a plan's entry, a grid's list included, names a `module:Class`."""
+    values = value if key.startswith("grid.") else [value]
+    return any(own_code(nested(key.removeprefix("grid."), each)) for each in values)
 
 
 def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from covey.cores import usable_cores
 from covey.errors import InputError
 from covey.files import claim_folder, write_atomic
 from covey.runs.config import resolve
-from covey.runs.cores import usable_cores
 from covey.runs.train import check_partitions, check_sources
 from covey.sweeps.local import local_pool, visible_gpus
 from covey.sweeps.plan import FILE, RUNS, Plan

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -52,6 +53,8 @@ class Task(ABC):
     baselines: ClassVar[dict[str, Baseline]] = {}
     max_envs: ClassVar[int] = 1_000_000
     """How many episodes to score side by side: fewer where each takes much memory."""
+    presets: ClassVar[Path | None] = None
+    """A folder of training presets: `default.toml`, `ALGO.toml` and `ALGO.PRESET.toml`."""
     site_points: ClassVar[str | None] = None
     """The rule that takes a site's points, in task units."""
     trace_arrays: ClassVar[tuple[str, ...]] = ()

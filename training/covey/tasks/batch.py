@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covey.errors import InputError
+from covey.policy.messages import Messages, step_bytes
 from covey.policy.radio import Radio
 from covey.policy.spec import Spec
 from covey.tasks.base import Envs, Task
@@ -59,19 +60,22 @@ def look(
     task: Task,
     envs: Envs,
     radio: Radio,
-    layers: int = 0,
+    messages: Messages | None = None,
     with_state: bool = False,
     also_active: NDArray[np.bool_] | None = None,
 ) -> View:
     active, weights = task.active[envs], None
     if also_active is not None:
         active |= also_active[envs]
-    if layers:
+    if messages and messages.layers:
         ranged = radio.range_m is not None and task.spec.flight
         positions_m = (
             task.spec.flight.to_metres(task.positions[envs]) if ranged and task.spec.flight else None
         )
-        weights = radio.mean_weights(task.keys[envs], task.steps[envs], active, layers, positions_m)
+        wanted = step_bytes(messages) / task.spec.step_s
+        weights = radio.mean_weights(
+            task.keys[envs], task.steps[envs], active, messages.layers, positions_m, wanted
+        )
     return View(
         task.observe(envs), active, task.mask(envs), task.state(envs) if with_state else None, weights
     )
@@ -116,13 +120,13 @@ class Batch:
         stream: int = EVALUATION,
         radio: Radio | None = None,
         disturbances: Disturbances | None = None,
-        layers: int = 0,
+        messages: Messages | None = None,
         with_state: bool = False,
         with_own_rewards: bool = False,
     ) -> None:
         self.task, self.spec, self.num_envs = task, task.spec, task.num_envs
         self.seed, self.stream = seed, stream
-        self.radio, self.layers = radio or Radio(), layers
+        self.radio, self.messages = radio or Radio(), messages
         self.with_state, self.with_own_rewards = with_state, with_own_rewards
         self.flight = DisturbedFlight(task, disturbances) if disturbances and disturbances.any else None
         self.rng = np.random.default_rng([stream, seed])
@@ -138,7 +142,7 @@ class Batch:
 
     def view(self, envs: Envs | None = None, also_active: NDArray[np.bool_] | None = None) -> View:
         envs = self.all if envs is None else envs
-        return look(self.task, envs, self.radio, self.layers, self.with_state, also_active)
+        return look(self.task, envs, self.radio, self.messages, self.with_state, also_active)
 
     def sample_actions(self) -> np.ndarray:
         return random_actions(self.spec, self.num_envs, self.task.mask(self.all), self.rng)

@@ -12,9 +12,9 @@ from covey.policy.spec import Spec
 from covey.tasks.base import Task
 from covey.tasks.batch import checked_actions
 from covey.tasks.draws import episode_keys
-from covey.tasks.registry import make_task
+from covey.tasks.registry import BUILT_IN, make_task
 
-GYMNASIUM_IDS = {"relay": "covey/Relay-v0", "taxi": "covey/Taxi-v0"}
+GYMNASIUM_IDS = {name: entry.gymnasium_id for name, entry in BUILT_IN.items() if entry.gymnasium_id}
 _ONLY = np.zeros(1, np.int64)
 _LARGEST = float(np.finfo(np.float32).max) / 4
 

@@ -1,48 +1,54 @@
 """Finds a task by name."""
 
-import sys
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
+from covey import tasks
 from covey.errors import InputError
+from covey.plugins import load
+from covey.tasks import data
+from covey.tasks.data import DATA
+from covey.tasks.entry import Entry
 
 if TYPE_CHECKING:
     from covey.policy.format import PolicyInfo
     from covey.tasks.base import Task
 
-BUILT_IN = {
-    "coverage": "covey.tasks.coverage:Coverage",
-    "relay": "covey.tasks.relay:Relay",
-    "escort": "covey.tasks.escort:Escort",
-    "taxi": "covey.tasks.taxi:Taxi",
-    "skirmish-5v6": "covey.tasks.skirmish:Skirmish5v6",
-    "skirmish-10v13": "covey.tasks.skirmish:Skirmish10v13",
-}
-DATA = "data"
-"""Stands in for a task where there is only a data set."""
-TRUSTED = BUILT_IN | {DATA: "covey.tasks.data:Data"}
+
+def _built_in() -> dict[str, Entry]:
+    """Each task's folder lists its own `TASKS`."""
+    folders = (module.name for module in iter_modules(tasks.__path__, f"{tasks.__name__}.") if module.ispkg)
+    return {
+        name: entry
+        for folder in folders
+        for name, entry in getattr(import_module(folder), "TASKS", {}).items()
+    }
+
+
+BUILT_IN = _built_in()
+TRUSTED = BUILT_IN | {DATA: data.ENTRY}
 
 
 def find_task(name: str) -> "type[Task]":
     """A built-in task, or the user's `module:callable`. Pass only names that the user gave."""
     from covey.tasks.base import Task
 
-    module, colon, attribute = TRUSTED.get(name, name).partition(":")
-    if not (module and colon and attribute):
+    home = TRUSTED[name].home if name in TRUSTED else name
+    if not all(home.partition(":")):
         raise InputError(f"unknown task {name!r}: choose {', '.join(BUILT_IN)}, or give module:callable")
-    if name not in TRUSTED and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        found = getattr(import_module(module), attribute)
-    except (ImportError, AttributeError, SyntaxError, TypeError) as error:
-        raise InputError(f"cannot load the task {name}: {error}") from None
+    found = load(home, "the task")
     if isinstance(found, type) and issubclass(found, Task):
         return found
-    from covey.tasks.foreign import foreign_task
+    from covey.tasks.foreign.task import foreign_task
 
     return foreign_task(found, name)
+
+
+def presets_folder(name: str) -> Path | None:
+    return TRUSTED[name].presets_folder if name in TRUSTED else find_task(name).presets
 
 
 def make_task(name: str, rules: Mapping[str, Any] | None = None, num_envs: int = 1) -> "Task":

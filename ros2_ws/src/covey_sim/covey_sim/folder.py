@@ -7,7 +7,7 @@ from filelock import FileLock, Timeout
 
 from covey.errors import InputError
 from covey.files import read_text
-from covey.reports.flight_log import MARKER, claim_flight_folder
+from covey.recordings.log import MARKER, claim_flight_folder
 from covey_flight.plan import CHANGED_PARAMETERS
 
 LOCK = ".covey-flight.lock"

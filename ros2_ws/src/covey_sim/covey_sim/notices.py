@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.reports.terminal import counted
+from covey.terminal import counted
 from covey_flight.ground.mission.forecast import farthest_m
 from covey_flight.onboard.safety.layers import layer_count
 from covey_flight.plan import FlightPlan

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from covey.errors import CoveyError, InputError
 from covey.files import stored_json
-from covey.reports import flight_log
-from covey.reports.flight_summary import UNFINISHED
+from covey.recordings import log as flight_log
+from covey.recordings.summary import UNFINISHED
 from covey_flight import keyfile
 from covey_flight.exits import LANDED_AFTER_FAULT, LOOKOUT_FILE, MISSION_EXITED
 from covey_flight.plan import PLAN_FILE, SIMULATOR_EXITED, VEHICLE_EXITED

@@ -29,7 +29,7 @@ class _Breakable(Runner):
 
     def __init__(self, policy: Runner) -> None:
         self._policy, self.broken = policy, False
-        self.state_size, self.layers, self.width = policy.state_size, policy.layers, policy.width
+        super().__init__(policy)
 
     def compute(self, feed: dict[str, np.ndarray]) -> Outputs:
         if self.broken:

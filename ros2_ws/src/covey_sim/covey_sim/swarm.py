@@ -17,9 +17,9 @@ from covey.policy.format import MAX_POLICY_BYTES, find_policy
 from covey.policy.radio import Radio
 from covey.policy.runner import Policy
 from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M, SEPARATION_M
-from covey.sites.fit import fit_to_site, lay_out
 from covey.tasks.draws import episode_keys
 from covey.tasks.registry import task_for_policy
+from covey.tasks.site_fit import fit_to_site, lay_out
 from covey_flight.endpoint import Endpoint
 from covey_flight.ground.mission.episodes import starts_enu_m
 from covey_flight.ground.mission.forecast import forecast

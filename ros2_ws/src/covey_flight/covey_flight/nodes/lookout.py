@@ -16,7 +16,7 @@ from rclpy.duration import Duration
 
 from covey.errors import InputError
 from covey.files import write_atomic
-from covey.reports.terminal import printable
+from covey.terminal import printable
 from covey_flight.exits import LOOKOUT_FILE, MISSION_EXITED
 from covey_flight.nodes import crew, topics
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, run

@@ -21,7 +21,7 @@ from rclpy.task import Future
 from rclpy.utilities import remove_ros_args
 
 from covey.errors import CoveyError, InputError
-from covey.reports.terminal import printable
+from covey.terminal import printable
 from covey_flight.console import say
 from covey_flight.exits import CRASHED
 from covey_flight.keyfile import RETIRED

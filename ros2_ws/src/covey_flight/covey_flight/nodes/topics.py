@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
-from std_msgs.msg import Float32MultiArray, Float64MultiArray, MultiArrayDimension, String
+from std_msgs.msg import Float32MultiArray, Float64MultiArray, MultiArrayDimension, String, UInt8MultiArray
 
 from covey_flight.nodes.shell import PlanNode
 from covey_flight.signing import Signer, Verifier
@@ -141,6 +141,7 @@ def _split(message: Any) -> tuple[str | array, str]:
 BEACONS = Topic("/swarm/beacons", Float64MultiArray, _stream(400))
 RELAY = Topic("/swarm/relay", Float64MultiArray, _stream(2))
 HIDDEN = Topic("/swarm/hidden", Float32MultiArray, QoSProfile(depth=400))
+HIDDEN_BYTES = replace(HIDDEN, name="/swarm/hidden_bytes", type=UInt8MultiArray)
 ORDERS = Topic("/swarm/orders", Float64MultiArray, _latched(1))
 DECISIONS = Topic("/swarm/decisions", Float64MultiArray, QoSProfile(depth=200))
 FAULTS = Topic("/swarm/faults", String, _latched(200), repeated=True)

@@ -55,18 +55,26 @@ class CommNode(PlanNode):
         self._host = host
         self.setting("radio", self.plan.radio.model_dump_json(), "the radio model that the receiver applies")
         self.beacons = BeaconTray(self.plan.vehicles)
-        self.send_beacon, self.send_hidden = topics.BEACONS.sender(self), topics.HIDDEN.sender(self)
+        hidden, self._pack, unpack = (
+            (topics.HIDDEN_BYTES, Hidden.pack_quantised, Hidden.unpack_quantised)
+            if host.vehicle.agent.policy.quantised
+            else (topics.HIDDEN, Hidden.pack, Hidden.unpack)
+        )
+        self.send_beacon, self._send_hidden = topics.BEACONS.sender(self), hidden.sender(self)
         self._inputs = (
             topics.BEACONS.listen(self, self.beacons.add),
-            topics.HIDDEN.listen(self, self._hear, lambda data: Hidden.unpack(data, self.plan.spec)),
+            hidden.listen(self, self._hear, lambda data: unpack(data, self.plan.spec)),
         )
 
     @property
     def matched(self) -> bool:
         """Whether discovery has found every peer, both ways."""
         counts = [subscription.get_publisher_count() for subscription in self._inputs]
-        counts += [send.publisher.get_subscription_count() for send in (self.send_beacon, self.send_hidden)]
+        counts += [send.publisher.get_subscription_count() for send in (self.send_beacon, self._send_hidden)]
         return min(counts) >= self.plan.vehicles
+
+    def send_hidden(self, message: Hidden) -> None:
+        self._send_hidden(self._pack(message))
 
     def _hear(self, message: Hidden) -> None:
         self._host.catch_up()
@@ -125,7 +133,7 @@ class VehicleNode(PlanNode):
                 self._autopilot.write(packet)
         for message in self.vehicle.drain():
             if isinstance(message, Hidden):
-                self.comm.send_hidden(message.pack())
+                self.comm.send_hidden(message)
             elif isinstance(message, Decision):
                 self.policy.send(message.pack())
             else:

@@ -7,11 +7,11 @@ from covey_flight.onboard.messages import Observation
 
 
 class Agent:
-    def __init__(self, policy: Runner) -> None:
-        self._policy = policy
+    def __init__(self, policy: Runner, vehicles: int) -> None:
+        self.policy = policy
         self._state: np.ndarray | None = None
         self.observation: Observation | None = None
-        self.inbox = np.zeros((1, policy.layers, policy.width), np.float32)
+        self.inbox = policy.empty_inbox(1, vehicles)
 
     def begin(self, observation: Observation) -> None:
         if not (observation.step and self.observation and self.observation.episode == observation.episode):
@@ -33,4 +33,4 @@ class Agent:
     def _run(self) -> Outputs:
         assert self.observation
         features, mask = self.observation.features, self.observation.mask
-        return self._policy.run(features[None], self._state, self.inbox, None if mask is None else mask[None])
+        return self.policy.run(features[None], self._state, self.inbox, None if mask is None else mask[None])

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from covey.policy.messages import HEADER_BYTES, LEVELS
 from covey.policy.spec import Spec
 from covey_flight.onboard.safety import beacon_size
 
@@ -165,6 +166,16 @@ class Hidden(NamedTuple):
     def unpack(cls, data: np.ndarray, _: Spec) -> Self:
         sender, episode, step, layer, after_s, east, north, up = data[:8].tolist()
         return cls(int(sender), int(episode), int(step), int(layer), after_s, (east, north, up), data[8:])
+
+    def pack_quantised(self) -> np.ndarray:
+        """The same header, then a signed byte for each number. A vector that is not finite is left out."""
+        levels = np.rint(self.vector * LEVELS) if np.isfinite(self.vector).all() else self.vector[:0]
+        return np.concatenate([self.pack()[:8].view(np.uint8), levels.astype(np.int8).view(np.uint8)])
+
+    @classmethod
+    def unpack_quantised(cls, data: np.ndarray, spec: Spec) -> Self:
+        vector = data[HEADER_BYTES:].view(np.int8) / np.float32(LEVELS)
+        return cls.unpack(np.concatenate([data[:HEADER_BYTES].view(np.float32), vector]), spec)
 
 
 class Decision(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from covey.policy.messages import step_bytes
 from covey.policy.runner import Runner
 from covey_flight.ground_link import RELIABLE_TRIES, GroundLink
 from covey_flight.onboard.agent import Agent
@@ -52,13 +53,13 @@ class Vehicle:
         self.link = Link(log)
         self.helm = Helm(self.link, guard, plan.layout.origin if plan.origin_known else None, self._report)
         self.pilot = Pilot(me, plan, self.link, self.helm, self._report)
-        self.agent = Agent(policy)
+        self.agent = Agent(policy, plan.vehicles)
         self._peers = Peers(me, plan.vehicles, plan.radio, guard)
         self._ground = GroundLink(plan)
         self._pads_m = self._peers.pads.places_m.copy()  # as the filter was last told
-        self._inbox = Inbox(me, plan.vehicles, policy.width, plan.radio, plan.episode_keys)
+        self._inbox = Inbox(me, plan.vehicles, policy, plan.radio, plan.episode_keys)
         self._outgoing: list[Hidden | Decision | Fault] = []
-        self._heartbeat_s = -math.inf
+        self._heartbeat_s, self._speaking = -math.inf, True
         self._early: Observation | None = None  # one that came before its tick
         self._layer: int | None = None  # of the round that is open
         self._live: set[int] = set()
@@ -122,7 +123,8 @@ class Vehicle:
             observation = observation._replace(active=False)
         self._began_s = now_s
         self._began_enu_m = self.helm.position_enu_m
-        self._live = self._peers.live(now_s)
+        speakers = self._speakers(observation)
+        self._speaking, self._live = self.me in speakers, self._peers.live(now_s) & speakers
         self.agent.begin(observation)
         self._inbox.begin_step(observation.episode, observation.step)
         self._open(0)
@@ -149,11 +151,19 @@ class Vehicle:
         if self._layer is None:
             self._decide(observation)
             return
-        vector = self.agent.hidden(layer) if observation.active else _NOTHING
-        episode, step = observation.episode_step
-        self._outgoing.append(
-            Hidden(self.me, episode, step, layer, self._inbox.after_s, self._began_enu_m, vector)
-        )
+        if self._speaking:
+            vector = self.agent.hidden(layer) if observation.active else _NOTHING
+            episode, step = observation.episode_step
+            self._outgoing.append(
+                Hidden(self.me, episode, step, layer, self._inbox.after_s, self._began_enu_m, vector)
+            )
+
+    def _speakers(self, observation: Observation) -> set[int]:
+        """Those whose radio budget lets them send in this step. Nobody waits for the others."""
+        plan, everyone = self._plan, np.arange(self._plan.vehicles)
+        key = plan.episode_keys[observation.episode % len(plan.episode_keys)]
+        wanted = step_bytes(self.agent.policy) / plan.scale.step_s
+        return set(everyone[plan.radio.sends(key, everyone, observation.step, wanted)].tolist())
 
     def _decide(self, observation: Observation) -> None:
         plan, inbox = self._plan, self._inbox

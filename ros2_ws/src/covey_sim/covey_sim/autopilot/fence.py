@@ -19,7 +19,7 @@ _CIRCLES = (mavlink.MAV_CMD_NAV_FENCE_CIRCLE_INCLUSION, mavlink.MAV_CMD_NAV_FENC
 _RETRY_S, _GIVE_UP_S = 0.25, 5.0
 
 
-class Fence:
+class Geofence:
     def __init__(self, status: Status, origin: Origin, send: Callable[[Any], None]) -> None:
         self._status, self._origin, self._send = status, origin, send
         self._items: list[Any] = []

@@ -10,7 +10,7 @@ from pymavlink.dialects.v20 import common as mavlink
 from covey_sim.autopilot import parameters
 from covey_sim.autopilot.commander import Commander
 from covey_sim.autopilot.control import Setpoint, Vector
-from covey_sim.autopilot.fence import Fence
+from covey_sim.autopilot.fence import Geofence
 from covey_sim.autopilot.navigator import Navigator
 from covey_sim.autopilot.status import DEAD_RECKONING_S, Mode, Status
 from covey_sim.autopilot.telemetry import OFF, Telemetry
@@ -45,7 +45,7 @@ class Vehicle:
             math.radians(pymap3d.rcurve.meridian(latitude) + origin[2]),
             math.radians(pymap3d.rcurve.transverse(latitude) + origin[2]) * math.cos(math.radians(latitude)),
         )
-        self._fence = Fence(status, origin, self._send)
+        self._fence = Geofence(status, origin, self._send)
         self._telemetry = Telemetry(self.commander, self._geodetic, self._send)
         self._handlers: dict[str, Callable[[Any], None]] = {
             "HEARTBEAT": self._on_heartbeat,

@@ -15,7 +15,7 @@ def command(
     ],
 ) -> None:
     """Command a swarm that `covey fly` is flying."""
-    from covey.reports.terminal import printable
+    from covey.terminal import printable
     from covey_flight.nodes.crew import ask
 
     if refusal := ask(folder, name):

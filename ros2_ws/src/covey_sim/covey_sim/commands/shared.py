@@ -38,9 +38,9 @@ Gui = Annotated[bool, Option("--gui", help="Open Gazebo's window.")]
 
 def conclude(summary: Mapping[str, Any], out: Path) -> None:
     """Print flown beside trained and name the report; raise if the flight failed."""
-    from covey.reports.flight_log import PAGE
-    from covey.reports.flight_summary import format_summary
-    from covey.reports.terminal import printable
+    from covey.recordings.log import PAGE
+    from covey.recordings.summary import format_summary
+    from covey.terminal import printable
 
     if "metrics" in summary:
         print(f"{format_summary(summary)}\nreport: {out / PAGE}", flush=True)

@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element, SubElement
 
 from covey.files import write_atomic
 from covey.tasks.base import Marker
+from covey.tasks.registry import BUILT_IN
 from covey_sim.worlds.props import Pose, Props, marker_models
 from covey_sim.worlds.world import Ring, World
 
 WORLDS = Path(__file__).parents[1] / "data" / "sim_worlds"
-TASK_WORLDS = ("coverage", "escort", "relay", "taxi")
+TASK_WORLDS = tuple(task for task in BUILT_IN if (WORLDS / f"{task}.sdf").exists())
 
 _KINDS = ("target", "node", "passenger", "vertiport")
 _STATUS_COLOURS = {"idle": "0.95 0.45 0.1", "served": "0.1 0.6 0.95", "out": "0.15 0.15 0.15"}

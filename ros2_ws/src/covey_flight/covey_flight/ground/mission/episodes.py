@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.policy.messages import step_bytes
 from covey.policy.runner import Runner
 from covey.tasks.base import Task
 from covey.tasks.registry import make_task
@@ -102,7 +103,11 @@ class Episodes:
             self._heard[vehicle, list(decision.heard)] = True
             self.messages_used += decision.messages_used
             self.messages_sent += layers * (int(task.active[0].sum()) - 1)
-            self.bytes_sent += layers * 4 * (8 + self._policy.width)
+            size = step_bytes(self._policy)
+            speaks = self._plan.radio.sends(
+                task.keys[0], vehicle, decision.step, size / self._plan.scale.step_s
+            )
+            self.bytes_sent += size * speaks.item()
 
     def score(self, recorder: Recorder, time_s: float, fix: Fix, out: np.ndarray) -> None:
         task, plan = self.task, self._plan

@@ -8,7 +8,7 @@ import shapely
 
 from covey.sites.distances import FENCE_MARGIN_M
 from covey.sites.geometry import Origin
-from covey_flight.ground.recording import Fence, FlightInfo, Recorder, Zone
+from covey_flight.ground.recording import FenceRecord, FlightInfo, Recorder, ZoneRecord
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M
 from covey_flight.plan import FlightPlan
 
@@ -62,9 +62,9 @@ def _rounded_up(distance_m: float) -> str:
 def open_recorder(folder: Path, plan: FlightPlan, origin: Origin, headline: str) -> Recorder:
     fence = plan.layout.fence
     keep_out = tuple(
-        Zone(name=zone.name, centre=zone.circle[:2], radius_m=zone.circle[2])
+        ZoneRecord(name=zone.name, centre=zone.circle[:2], radius_m=zone.circle[2])
         if zone.circle
-        else Zone(name=zone.name, outline=zone.vertices)
+        else ZoneRecord(name=zone.name, outline=zone.vertices)
         for zone in fence.keep_out
     )
     shared = (
@@ -88,6 +88,6 @@ def open_recorder(folder: Path, plan: FlightPlan, origin: Origin, headline: str)
         episodes=len(plan.episode_keys),
         origin=(origin.lat_deg, origin.lon_deg, origin.alt_m),
         site=plan.layout.name or None,
-        fence=Fence(keep_in=fence.keep_in.vertices, keep_out=keep_out, ceiling_m=fence.max_height_m),
+        fence=FenceRecord(keep_in=fence.keep_in.vertices, keep_out=keep_out, ceiling_m=fence.max_height_m),
     )
     return Recorder(folder, info, plan.to_enu)

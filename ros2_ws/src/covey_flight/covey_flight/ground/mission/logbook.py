@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from covey.reports.terminal import printable
 from covey.sites.geometry import Origin
+from covey.terminal import printable
 from covey_flight.ground.mission.ground_plan import open_recorder
 from covey_flight.ground.recording import Recorder
 from covey_flight.plan import FlightPlan

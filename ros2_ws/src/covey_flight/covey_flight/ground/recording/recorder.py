@@ -12,8 +12,8 @@ import numpy as np
 
 from covey.errors import InputError
 from covey.files import write_atomic
-from covey.reports import flight_log
-from covey.reports.flight_log import (
+from covey.recordings import log as flight_log
+from covey.recordings.log import (
     FlightInfo,
     Header,
     Reference,
@@ -43,7 +43,7 @@ class Recorder:
     def __init__(
         self, folder: Path, info: FlightInfo, to_world: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
-        from covey.reports.flight_summary import summarize
+        from covey.recordings.summary import summarize
 
         assert info.spec.flight and info.spec.motion
         axes = len(info.spec.motion.low)
@@ -180,7 +180,7 @@ class Recorder:
         `failure` is the mission's own, and `more` holds further keys for the summary. If the report cannot
         be written, the summary has only `completed`, `failure` and `landed`.
         """
-        from covey.reports.flight_landings import BEYOND_DRIFT_M
+        from covey.recordings.landings import BEYOND_DRIFT_M
         from covey.reports.flight_page import write_flight_report, write_stand_in_summary
 
         self._end_spans(math.inf)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from covey.errors import CoveyError
+from covey.evaluation.rollout import Driver, rollout
 from covey.policy.radio import Radio
 from covey.policy.runner import Runner
-from covey.reports.flight_log import Reference, flown_scores
-from covey.runs.rollout import Driver, rollout
+from covey.recordings.log import Reference, flown_scores
 from covey.tasks.base import Task
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pymap3d
 
-from covey.reports.flight_log import TRACK_COLUMNS
+from covey.recordings.log import TRACK_COLUMNS
 from covey_flight.ground.recording.file import RecordingFile
 
 INSTANTS_AT_ONCE = 10  # one geodetic conversion serves them all; a killed flight loses fewer than this

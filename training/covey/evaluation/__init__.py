@@ -1,0 +1,1 @@
+"""Rollouts and scores of a policy file or a script."""

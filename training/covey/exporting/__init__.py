@@ -1,0 +1,1 @@
+"""A trained network, or a user's own model, as a checked policy file."""
