@@ -12,6 +12,7 @@ from covey.tasks.registry import BUILT_IN
 FLOORS = [
     "policy",
     "sites",
+    "world",
     "tasks",
     "recordings",
     "evaluation",

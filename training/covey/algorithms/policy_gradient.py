@@ -16,6 +16,7 @@ from covey.config import LARGEST
 from covey.errors import InputError
 from covey.networks.commnet import CommNet, CommNetShape
 from covey.networks.critic import Critic
+from covey.networks.proposals import ProposalNetwork
 from covey.networks.trainable import TrainableActor
 from covey.policy.format import ILLEGAL
 from covey.tasks.batch import View
@@ -63,7 +64,7 @@ class PolicyGradient(Algorithm):
 
     def __init__(self, settings: PolicyGradientSettings, context: Context) -> None:
         super().__init__(settings, context)
-        network = self.make_network(CommNet, messages=True)
+        network = self.make_network(ProposalNetwork if self.spec.action_features else CommNet, messages=True)
         self.actor = TrainableActor(self.spec, network, quantised=bool(settings.message_bytes)).to(
             self.device
         )

@@ -109,7 +109,7 @@ def evaluate(
     parts: list[Episodes] = []
     for first in range(0, episodes, chunk):
         batch = make_task(name, probe.rules.model_dump(), min(chunk, episodes - first))
-        parts.append(rollout(batch, act, seed, first=first, trace=trace))
+        parts.append(rollout(batch, act, seed, first=first, trace=trace, radio=radio))
     scores, traces = (
         {key: np.concatenate([part[key] for part in side]) for key in side[0]}
         for side in zip(*parts, strict=True)

@@ -68,8 +68,13 @@ def rollout(
     first: int = 0,
     stream: int = EVALUATION,
     trace: bool = False,
+    radio: Radio | None = None,
 ) -> Episodes:
-    """One episode in each of the task's environments: those numbered from `first`."""
+    """One episode in each of the task's environments: those numbered from `first`.
+
+    The radio is the driver's, unless one is given.
+    """
+    task.radio = radio or getattr(act, "radio", task.radio)
     envs = np.arange(task.num_envs)
     task.begin(envs, episode_keys(seed, first + envs, stream))
     fixed = {name: getattr(task, name).copy() for name in task.trace_arrays if trace}

@@ -13,6 +13,7 @@ from covey.policy.spec import Spec
 class CommNetShape(Model):
     layers: int = Field(2, ge=1, le=32)
     hidden: int = Field(64, ge=1, le=4096)
+    proposal_hidden: int = Field(32, ge=2, le=4096, description="where each action has features of its own")
     gated: bool = Field(False, description="each layer's update is multiplied by a gate")
     messages: bool = Field(True, description="CommNet messages between vehicles")
     combine: str = Field(

@@ -78,6 +78,10 @@ class Spec(Model):
         " and action_frames[frame][action] is what that action is called inside the frame",
     )
     masked: bool = Field(False, description="some actions are illegal at times")
+    action_features: int = Field(
+        0, ge=0, description="the observation ends with this many features of each action, in their order"
+    )
+    mission: bool = Field(False, description="it observes on its vehicles, and its units are metres")
     motion: Motion | None = None
     flight: FlightScale | None = Field(None, description="None for a task that does not fly")
 

@@ -1,5 +1,6 @@
 """A run's whole state in one safetensors file: arrays as tensors, the rest as JSON, and no pickle."""
 
+import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -70,6 +71,9 @@ def restore(value: Any, state: Any) -> Any:
 
 
 def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "cV":  # safetensors has no such types
+        np.save(content := io.BytesIO(), value, allow_pickle=False)
+        return {"npy": _pack(np.frombuffer(content.getbuffer(), np.uint8), arrays)}
     if isinstance(value, torch.Tensor | np.ndarray):
         is_tensor = isinstance(value, torch.Tensor)
         name = str(len(arrays))
@@ -90,6 +94,8 @@ def _unpack(packed: Any, file: Any) -> Any:
             return torch.from_numpy(file.get_tensor(name)).clone()
         case {"array": name}:
             return file.get_tensor(name)
+        case {"npy": content}:
+            return np.load(io.BytesIO(_unpack(content, file)), allow_pickle=False)
         case {"dict": items}:
             return {key: _unpack(item, file) for key, item in items}
         case {"list": items}:

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covey.config import Model
+from covey.policy.messages import Messages, step_bytes
+from covey.policy.radio import Radio
 from covey.policy.spec import Spec
 from covey.tasks.draws import Draws
 
@@ -74,6 +76,8 @@ class Task(ABC):
         self.keys = np.zeros(num_envs, np.uint64)
         self.returns = np.zeros(num_envs)
         self.terminated = np.zeros(num_envs, bool)  # ended by the rules; the time limit is not that
+        # Whoever runs the episodes sets these before they begin.
+        self.radio, self.training = Radio(), False
 
     @abstractmethod
     def reset(self, envs: Envs, draws: Draws) -> None:
@@ -98,6 +102,17 @@ class Task(ABC):
     def mask(self, envs: Envs) -> NDArray[np.bool_] | None:
         """A new array [len(envs), vehicles, actions] of the legal actions, if `spec.masked`."""
         return None
+
+    def message_weights(
+        self, envs: Envs, active: NDArray[np.bool_], radio: Radio, messages: Messages
+    ) -> NDArray[np.float32]:
+        """[len(envs), layers, receiver, sender] weights that average what each vehicle hears."""
+        flight = self.spec.flight
+        positions_m = flight.to_metres(self.positions[envs]) if flight and radio.range_m else None
+        wanted = step_bytes(messages) / self.spec.step_s
+        return radio.mean_weights(
+            self.keys[envs], self.steps[envs], active, messages.layers, positions_m, wanted
+        )
 
     def state(self, envs: Envs) -> NDArray[np.float32]:
         """A new array [len(envs), size] of what a central critic or mixer may know, roughly of unit size."""

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covey.errors import InputError
-from covey.policy.messages import Messages, step_bytes
+from covey.policy.messages import Messages
 from covey.policy.radio import Radio
 from covey.policy.spec import Spec
 from covey.tasks.base import Envs, Task
 from covey.tasks.disturbances import Disturbances, DisturbedFlight
-from covey.tasks.draws import EVALUATION, episode_keys
+from covey.tasks.draws import EVALUATION, VALIDATION, episode_keys
 from covey.tasks.registry import make_task
 
 MAX_ENVS = 1_000_000
@@ -68,14 +68,7 @@ def look(
     if also_active is not None:
         active |= also_active[envs]
     if messages and messages.layers:
-        ranged = radio.range_m is not None and task.spec.flight
-        positions_m = (
-            task.spec.flight.to_metres(task.positions[envs]) if ranged and task.spec.flight else None
-        )
-        wanted = step_bytes(messages) / task.spec.step_s
-        weights = radio.mean_weights(
-            task.keys[envs], task.steps[envs], active, messages.layers, positions_m, wanted
-        )
+        weights = task.message_weights(envs, active, radio, messages)
     return View(
         task.observe(envs), active, task.mask(envs), task.state(envs) if with_state else None, weights
     )
@@ -127,6 +120,7 @@ class Batch:
         self.task, self.spec, self.num_envs = task, task.spec, task.num_envs
         self.seed, self.stream = seed, stream
         self.radio, self.messages = radio or Radio(), messages
+        task.radio, task.training = self.radio, stream not in (EVALUATION, VALIDATION)
         self.with_state, self.with_own_rewards = with_state, with_own_rewards
         self.flight = DisturbedFlight(task, disturbances) if disturbances and disturbances.any else None
         self.rng = np.random.default_rng([stream, seed])

@@ -32,6 +32,8 @@ class DisturbedFlight:
     def __init__(self, task: Task, disturbances: Disturbances) -> None:
         if task.spec.flight is None or task.spec.motion is None:
             raise InputError("disturbances need a task that flies")
+        if task.spec.mission:
+            raise InputError("a mission has its own disturbances: see rules.variation")
         self.task, self.disturbances = task, disturbances
         self.motion, self.scale = task.spec.motion, task.spec.flight
         self.owed = np.zeros_like(task.positions)  # the part of the last move still to come

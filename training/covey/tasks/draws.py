@@ -1,12 +1,11 @@
 """An episode's random numbers. They depend on its key alone, never on the batch that it runs in."""
 
 import math
-from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covey.compiled import kernel
 from covey.policy import hashing
 from covey.policy.hashing import Keys
 
@@ -17,11 +16,6 @@ EVALUATION, TRAINING, VALIDATION = 0, 1, 2
 def training_stream(worker: int) -> int:
     """Workers that share a run play different episodes."""
     return VALIDATION + worker if worker else TRAINING
-
-
-def kernel(function: Any) -> Any:
-    """Compile a function with numba, once for each machine."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
 _combine = kernel(hashing.combine)

@@ -1,0 +1,38 @@
+"""A network that chooses among proposals: one small net scores each action from that action's features."""
+
+import torch
+from torch import Tensor, nn
+
+from covey.networks.commnet import CommNet, CommNetShape
+from covey.networks.kernels.dense import Dense
+from covey.networks.messages import Hear
+from covey.policy.spec import Spec
+
+_SHARPNESS = 4.0  # proposals differ little, and the best must stand out among many
+
+
+class ProposalNetwork(nn.Module):
+    """A CommNet turns the vehicle's own features, the best of its proposals and its messages into a context."""
+
+    def __init__(self, spec: Spec, settings: CommNetShape) -> None:
+        super().__init__()
+        self.shape, width = (spec.actions, spec.action_features), settings.proposal_hidden
+        self.own_features = spec.features - spec.actions * spec.action_features
+        inputs = (*spec.observation_names[: self.own_features], *("best",) * spec.action_features)
+        shape = {"observation_names": inputs, "action_names": ("context",) * width}
+        self.context = CommNet(spec.model_copy(update=shape), settings)
+        self.message_rounds, self.message_size = self.context.message_rounds, self.context.message_size
+        self.by_neighbour = self.context.by_neighbour
+        self.encode, self.block = Dense(spec.action_features, width), Dense(width, width // 2)
+        self.score = Dense(width // 2, 1)
+        nn.init.orthogonal_(self.score.weight, 0.1)
+
+    def forward(self, observation: Tensor, hear: Hear | None = None) -> dict[str, Tensor]:
+        own, each = (
+            observation[:, : self.own_features],
+            observation[:, self.own_features :].unflatten(1, self.shape),
+        )
+        context = self.context(torch.cat([own, each.amax(1)], -1), hear)
+        hidden = (self.encode(each) + context["values"][:, None]).relu()
+        scores = self.score(self.block(hidden, relu=True)).squeeze(-1)
+        return {"values": _SHARPNESS * scores, "hidden": context["hidden"]}

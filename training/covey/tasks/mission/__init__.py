@@ -1,0 +1,1 @@
+"""What every mission is built on: its rules, what its vehicles know, and the world that they fly in."""

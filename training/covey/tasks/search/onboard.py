@@ -1,0 +1,255 @@
+"""A searching vehicle: its own map, and the choices that it puts to its policy."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covey.compiled import kernel
+from covey.tasks.base import Envs
+from covey.tasks.mission.briefing import Charts, roads_at, widened
+from covey.tasks.mission.onboard import KEEP_COURSE, Onboard, Script
+from covey.tasks.search import baselines, maps, proposals
+from covey.tasks.search.maps import Map, map_of
+from covey.tasks.search.prior import BLOCK, RADIUS, REGION, SearchBriefing
+from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, FIRST_PLACE, OWN_FEATURES, TURNS, at
+from covey.world.plane import clear_share, dot, inside, length, squared, unit
+from covey.world.response import ACCELERATION_M_S2
+from covey.world.routes import Roads
+
+DONE_BELOW = 0.001  # of the prior
+LEAD_S = 0.8  # a vehicle goes on this long before a turn tells
+LINE_S = 9.0  # how far a heading leads
+LEAST_ROOM_M = 4.0
+_OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
+_TURN = EACH_FEATURES.index("turn")
+
+
+class SearchOnboard(Onboard):
+    scripts: ClassVar[dict[str, Script]] = {
+        "lawnmower": baselines.lawnmower,
+        "informed": baselines.informed,
+        "spiral": baselines.spiral,
+        "greedy": baselines.greedy,
+    }
+
+    def __init__(self, briefing: SearchBriefing, numbers: Sequence[int]) -> None:
+        super().__init__(briefing, numbers)
+        shape = self.goals.shape
+        self.left = np.zeros((*shape, 0), np.uint8)
+        self.blocks, self.regions = np.zeros((*shape, 0)), np.zeros((*shape, 0))
+        self.features = np.zeros((*shape, _OWN + len(ACTIONS) * _EACH), np.float32)
+        self.proposed = np.zeros((*shape, len(ACTIONS)), complex)  # NaN where an action is illegal
+        self.proposed_at = np.full(shape[0], -1)  # the step
+
+    @property
+    def maps(self) -> tuple[np.ndarray, ...]:
+        return self.briefing.grids, self.briefing.prior, self.left, self.blocks, self.regions
+
+    def reset(self, envs: Envs) -> None:
+        super().reset(envs)
+        held, cells = len(self.numbers), self.briefing.prior.shape[1]
+        self.left = widened(self.left, held, cells)
+        self.blocks = widened(self.blocks, held, cells // BLOCK**2)
+        self.regions = widened(self.regions, held, cells // REGION**2)
+        self.regions[envs], self.proposed_at[envs] = 0, -1
+        _clear(envs, *self.maps)
+
+    def update_map(self, envs: Envs) -> None:
+        _draw_trails(envs, self.team, self.trails, *self.maps)
+        self.goals["done"][envs] |= self.regions[envs].sum(axis=-1) < DONE_BELOW
+
+    def observe(self, envs: Envs) -> NDArray[np.float32]:
+        self._propose(envs)
+        return self.features[envs]
+
+    def mask(self, envs: Envs) -> NDArray[np.bool_]:
+        self._propose(envs)
+        return np.isfinite(self.proposed[envs])
+
+    def choose(self, actions: np.ndarray) -> None:
+        if (changing := np.nonzero(actions != KEEP_COURSE))[0].size:
+            self._propose(np.arange(len(actions)))
+            spots = self.proposed[*changing, actions[changing]]
+            legal = np.isfinite(spots)
+            self.head_for(tuple(index[legal] for index in changing), spots[legal])
+
+    def _propose(self, envs: Envs) -> None:
+        if len(envs := envs[self.proposed_at[envs] != self.steps[envs]]):
+            briefing, rules = self.briefing, self.rules
+            given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
+            known = self.numbers, self.team, self.trails, self.goals, self.spare_s
+            times_s = rules.step_s, rules.sortie_s
+            _propose(envs, *given, *known, *times_s, *self.maps, self.features, self.proposed)
+            self.proposed_at[envs] = self.steps[envs]
+
+
+@kernel
+def _clear(
+    envs: Envs,
+    grids: np.ndarray,
+    prior: np.ndarray,
+    left: np.ndarray,
+    blocks: np.ndarray,
+    regions: np.ndarray,
+) -> None:
+    for env in envs:
+        maps.clear(map_of(grids[env], prior[env], left[env, 0], blocks[env, 0], regions[env, 0]))
+        for held in range(1, left.shape[1]):
+            for cell in range(left.shape[2]):
+                left[env, held, cell] = left[env, 0, cell]
+            blocks[env, held], regions[env, held] = blocks[env, 0], regions[env, 0]
+
+
+@kernel
+def _draw_trails(
+    envs: Envs,
+    team: np.ndarray,
+    trails: np.ndarray,
+    grids: np.ndarray,
+    prior: np.ndarray,
+    left: np.ndarray,
+    blocks: np.ndarray,
+    regions: np.ndarray,
+) -> None:
+    for env in envs:
+        corner, scale = grids[env]["corner"], 1 / grids[env]["cell_m"]
+        for held in range(team.shape[1]):
+            own = map_of(grids[env], prior[env], left[env, held], blocks[env, held], regions[env, held])
+            for owner, known in enumerate(team[env, held]):
+                for step in range(max(known["mapped"], 1), known["points"]):
+                    start, end = trails[env, held, owner, step - 1], trails[env, held, owner, step]
+                    if np.isfinite(start + end):
+                        maps.draw_swath(own, (start - corner) * scale, (end - corner) * scale)
+
+
+@kernel
+def _propose(
+    envs: Envs,
+    charts: Charts,
+    pads: np.ndarray,
+    speeds_m_s: np.ndarray,
+    typical: np.ndarray,
+    numbers: np.ndarray,
+    team: np.ndarray,
+    trails: np.ndarray,
+    goals: np.ndarray,
+    spare_s: np.ndarray,
+    step_s: float,
+    sortie_s: float,
+    grids: np.ndarray,
+    prior: np.ndarray,
+    left: np.ndarray,
+    blocks: np.ndarray,
+    regions: np.ndarray,
+    features: np.ndarray,
+    proposed: np.ndarray,
+) -> None:
+    for env in envs:
+        roads = roads_at(charts, env)
+        for held, me in enumerate(numbers):
+            known, goal = team[env, held], goals[env, held]["spot"]
+            features[env, held], proposed[env, held], proposed[env, held, KEEP_COURSE] = 0, np.nan, goal
+            if known[me]["on_task"] and np.isfinite(trails[env, held, me, known[me]["step"]]):
+                own = map_of(grids[env], prior[env], left[env, held], blocks[env, held], regions[env, held])
+                times_s = step_s, sortie_s, max(spare_s[env, held], 0.0)
+                given = grids[env], roads, pads[env, me], speeds_m_s[env], typical[env]
+                _propose_one(own, *given, me, known, goal, *times_s, features[env, held], proposed[env, held])
+
+
+@kernel
+def _propose_one(
+    own: Map,
+    grid: np.void,
+    roads: Roads,
+    pad_m: complex,
+    speed_m_s: float,
+    typical: float,
+    me: int,
+    team: np.ndarray,
+    goal_m: complex,
+    step_s: float,
+    sortie_s: float,
+    spare_s: float,
+    features: np.ndarray,
+    proposed: np.ndarray,
+) -> None:
+    corner, cell_m, walls = grid["corner"], grid["cell_m"], roads.walls
+    scale, step, velocity = 1 / cell_m, team[me]["step"], team[me]["velocity"]
+    start_m = inside(walls, team[me]["position"] + LEAD_S * velocity)
+    here, pad, goal = (start_m - corner) * scale, (pad_m - corner) * scale, (goal_m - corner) * scale
+    speed, spare = speed_m_s * scale, spare_s * speed_m_s * scale
+    heading = proposals.travel_heading(velocity, goal - here)
+
+    peer_goals, ahead_of_peers = np.empty((2, len(team)), np.complex128)
+    unheard_s, peers, heard = np.empty(len(team)), 0, 0
+    for number, peer in enumerate(team):
+        if number != me and peer["on_task"]:
+            peer_goals[peers], unheard_s[peers] = (
+                (peer["goal"] - corner) * scale,
+                (step - peer["step"]) * step_s,
+            )
+            if unheard_s[peers] <= 3 * step_s:
+                ahead = unit(peer["goal"] - peer["position"]) * (speed * unheard_s[peers] + RADIUS)
+                ahead_of_peers[heard] = (peer["position"] - corner) * scale + ahead
+                heard += 1
+            peers += 1
+    view = proposals.overview(own.regions, peer_goals[:peers], unheard_s[:peers])
+    best = max(view.richness.max(), 1e-12)
+    places = proposals.best_places(own, view, here, heading, pad, spare)
+    workload = own.regions.sum() / (best * 2 * RADIUS * (spare + REGION) * (peers + 1))
+    for index, value in enumerate(
+        (
+            1 - step * step_s / sortie_s,
+            math.log1p(spare_s / 60) / 2,
+            math.exp(-spare_s / 40),
+            length(velocity) / speed_m_s,
+            math.log(speed * step_s / RADIUS),
+            math.log(speed * speed_m_s / ACCELERATION_M_S2 / RADIUS) / 2,
+            math.sqrt(best / typical),
+            at(view.wide_richness, here, REGION) / best,
+            at(view.crowd, here, REGION) / 2,
+            math.tanh(math.log(max(workload, 1e-9)) / 2),
+            heard / (heard + 3),
+            math.log1p(length(goal - here) / REGION) / 2,
+        )
+    ):
+        features[index] = value
+
+    line, home = max(LINE_S * speed, 4.0 * RADIUS), unit(pad - here)
+    for action in range(len(proposed)):
+        is_place = action >= FIRST_PLACE or (action == KEEP_COURSE and length(goal - here) > line)
+        if KEEP_COURSE < action < FIRST_PLACE:
+            spot = here + line * heading * TURNS[action - 1]
+        else:
+            spot = goal if action == KEEP_COURSE else places[action - FIRST_PLACE]
+        if not np.isfinite(spot):
+            continue
+        direction = unit(spot - here)
+        room = 20 * RADIUS * clear_share(walls, start_m, 20 * RADIUS * cell_m * direction)
+        if KEEP_COURSE < action < FIRST_PLACE:
+            if room * cell_m < LEAST_ROOM_M:
+                continue
+            spot = here + min(line, room - 0.5 * scale) * direction
+        proposed[action], distance = corner + spot * cell_m, length(spot - here)
+        out = features[_OWN + action * _EACH : _OWN + (action + 1) * _EACH]
+        proposals.describe_line(own, here, direction, room if distance > 0.5 * RADIUS else 0.0, best, out)
+        for index, value in enumerate(
+            (
+                length(direction - heading) / 2,
+                min(room / line, 1.0),
+                proposals.peer_ahead(here, direction, ahead_of_peers[:heard]),
+                dot(direction, home),
+                1.0 * is_place,
+                1 / (1 + squared(spot - goal) / REGION**2),
+                at(view.richness, spot, REGION) / best,
+                at(view.wide_richness, spot, REGION) / best,
+                math.log1p(distance / REGION) / 2,
+                distance / (distance + spare + 1),
+                at(view.crowd, spot, REGION) / 2,
+                math.log1p(at(view.unheard_work, spot, REGION)),
+            )
+        ):
+            out[_TURN + index] = value
