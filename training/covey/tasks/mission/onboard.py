@@ -54,6 +54,7 @@ class Onboard(Arrays, ABC):
         self.trails = np.zeros((*shape, vehicles, self.rules.max_steps + 1), np.complex64)
         self.goals, self.courses = np.zeros(shape, GOAL), np.zeros(shape, COURSE)
         self.spare_s = np.zeros(shape)
+        self.working = np.zeros(shape, bool)  # on task, and at its height
         self.steps = np.zeros(briefing.num_envs, np.int64)
         self.script_memory: dict[int, Any] = {}  # by episode
 
@@ -73,6 +74,7 @@ class Onboard(Arrays, ABC):
 
     def sense(self, envs: Envs, steps: np.ndarray, readings: Readings) -> None:
         self.steps[envs], self.spare_s[envs] = steps, readings.spare_s
+        self.working[envs] = readings.at_height & readings.on_task
         _sense(envs, self.numbers, self.steps, self.team, self.trails, *readings[:2], *readings[3:])
         self.update_map(envs)
         self.team["mapped"][envs] = self.team["points"][envs]

@@ -1,7 +1,6 @@
 """A mission: a job in metres and seconds on a real site, which each vehicle flies from what it knows."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -213,8 +212,3 @@ class Mission(Task):
 
 def _generator(key: int, purpose: int) -> np.random.Generator:
     return np.random.default_rng([purpose, key])
-
-
-def feature_names(own: Sequence[str], actions: Sequence[str], each: Sequence[str]) -> tuple[str, ...]:
-    """For an observation of the vehicle's `own` features, and then `each` of every action."""
-    return (*own, *(f"{action}.{name}" for action in actions for name in each))

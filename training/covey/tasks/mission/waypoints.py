@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.tasks.mission.onboard import Onboard
+from covey.tasks.mission.onboard import Onboard, Script
 
 Planner = Callable[[Any, int], Sequence[np.ndarray]]
 """From the briefing and an episode's number in it, each vehicle's waypoints. All work out the same."""
@@ -18,9 +18,13 @@ class _Progress:
     legs: np.ndarray
 
 
-def follow(onboard: Onboard, planner: Planner, reach_m: float, repeat: bool = False) -> None:
-    """After its last waypoint a vehicle flies home, or with `repeat` starts again."""
+def follow(
+    onboard: Onboard, planner: Planner, reach_m: float, repeat: bool = False, afterwards: Script | None = None
+) -> None:
+    """After its last waypoint a vehicle flies home, unless it is to `repeat`, or fly a script `afterwards`."""
     reached = onboard.reached
+    if afterwards:
+        afterwards(onboard)
     for env in range(len(reached)):
         if not (progress := onboard.script_memory.get(env)):
             plans = planner(onboard.briefing, env)
@@ -33,5 +37,5 @@ def follow(onboard: Onboard, planner: Planner, reach_m: float, repeat: bool = Fa
             if leg < count or (repeat and count):
                 after = (leg + 1) % count if repeat else min(leg + 1, count - 1)
                 onboard.head_for((env, held), waypoints[leg % count], waypoints[after], reach_m)
-            else:
+            elif not afterwards:
                 onboard.finish((env, held))

@@ -10,7 +10,7 @@ from covey.tasks.mission import lanes, waypoints
 from covey.tasks.mission.briefing import Charts, roads_at
 from covey.tasks.search.maps import UNSEARCHED, map_of
 from covey.tasks.search.prior import RADIUS, REGION, SearchBriefing
-from covey.tasks.search.proposals import at
+from covey.tasks.search.proposals import at, overview
 from covey.world.plane import clear_share, encloses, inside, length, unit
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ LANE_REACH_M = 6.0
 INFORMED_SHARE = 0.7  # of the ground that the team could search in its whole sortie
 SPIRAL_PITCH, SPIRAL_HORIZON = 2.0, 0.45  # the second is the share of the sortie that vehicles are dealt for
 GREEDY_LINES, GREEDY_LINE_M, GREEDY_STATION_M = 24, 960.0, 16.0
-GREEDY_DISCOUNT, GREEDY_TURN_COST = 0.9, 0.2
+GREEDY_DISCOUNT, GREEDY_TURN_COST, GREEDY_CROWDING = 0.9, 0.2, 1.0
 
 
 def lawnmower(onboard: "SearchOnboard") -> None:
@@ -31,8 +31,8 @@ def lawnmower(onboard: "SearchOnboard") -> None:
 
 
 def informed(onboard: "SearchOnboard") -> None:
-    """A lawnmower over the likeliest ground that the team has time for."""
-    waypoints.follow(onboard, partial(_mow, share=INFORMED_SHARE), LANE_REACH_M)
+    """A lawnmower over the likeliest ground that the team has time for, and then `greedy`."""
+    waypoints.follow(onboard, partial(_mow, share=INFORMED_SHARE), LANE_REACH_M, afterwards=greedy)
 
 
 def spiral(onboard: "SearchOnboard") -> None:
@@ -43,8 +43,15 @@ def spiral(onboard: "SearchOnboard") -> None:
 def greedy(onboard: "SearchOnboard") -> None:
     """The best of a fan of straight lines on its own map, with what is near counting most."""
     briefing = onboard.briefing
-    given = briefing.charts, briefing.speed_m_s, onboard.numbers, onboard.team, *onboard.maps
-    onboard.head_for(..., _best_lines(*given, GREEDY_DISCOUNT, GREEDY_TURN_COST))
+    given = (
+        briefing.charts,
+        briefing.speed_m_s,
+        onboard.rules.step_s,
+        onboard.numbers,
+        onboard.team,
+        *onboard.maps,
+    )
+    onboard.head_for(..., _best_lines(*given, GREEDY_DISCOUNT, GREEDY_TURN_COST, GREEDY_CROWDING))
 
 
 def _mow(briefing: SearchBriefing, env: int, share: float) -> list[np.ndarray]:
@@ -95,6 +102,7 @@ def _within(walls: np.ndarray, spots: np.ndarray) -> np.ndarray:
 def _best_lines(
     charts: Charts,
     speeds_m_s: np.ndarray,
+    step_s: float,
     numbers: np.ndarray,
     team: np.ndarray,
     grids: np.ndarray,
@@ -104,8 +112,9 @@ def _best_lines(
     regions: np.ndarray,
     discount: float,
     turn_cost: float,
+    crowding: float,
 ) -> np.ndarray:
-    """A line is worth less for the turn that it takes, and nothing where a peer is about to pass."""
+    """A line is worth less for the turn that it takes, and where a peer is going or is about to pass."""
     goals = np.empty(team.shape[:2], np.complex128)
     for env, grid in enumerate(grids):
         walls, corner, scale = roads_at(charts, env).walls, grid["corner"], 1 / grid["cell_m"]
@@ -121,6 +130,10 @@ def _best_lines(
                 for number, peer in enumerate(known)
                 if number != me and peer["on_task"] and known[me]["step"] - peer["step"] < 4
             ]
+            others = [peer for number, peer in enumerate(known) if number != me and peer["on_task"]]
+            ages = np.array([(known[me]["step"] - peer["step"]) * step_s for peer in others], np.float64)
+            ends = np.array([(peer["goal"] - corner) * scale for peer in others], np.complex128)
+            crowd = overview(own.regions, ends, ages).crowd
             richest = own.regions.argmax()
             middle = REGION * complex(
                 richest % own.regions.shape[1] + 0.5, richest // own.regions.shape[1] + 0.5
@@ -129,17 +142,23 @@ def _best_lines(
             for line in range(GREEDY_LINES * known[me]["on_task"]):
                 heading = ahead * np.exp(2j * np.pi * line / GREEDY_LINES)
                 room_m = GREEDY_LINE_M * clear_share(walls, start, GREEDY_LINE_M * heading)
-                value, weight = 0.0, 1 - turn_cost * length(heading - ahead) / 2
+                value, moment, weight = 0.0, 0.0, 1 - turn_cost * length(heading - ahead) / 2
                 for station in range(1, int((room_m + RADIUS / scale) / GREEDY_STATION_M) + 1):
                     spot, free = start + station * GREEDY_STATION_M * heading, 1.0
+                    before, company = value, at(crowd, (spot - corner) * scale, REGION)
                     for claim in claims[: len(claims) * (station < 8)]:
                         free = min(free, length(claim - spot) * scale / (2 * RADIUS))
+                    free /= 1 + crowding * company
                     for lateral in (-3.0, -1.0, 1.0, 3.0):
                         cell = (spot - corner) * scale + lateral * 1j * heading
                         value += weight * free * at(own.prior, cell, 1) * at(own.left, cell, 1) / UNSEARCHED
+                    moment += (value - before) * station * GREEDY_STATION_M
                     weight *= discount
                     if weight < 1e-3 and most:
                         break
                 if value > most and room_m > GREEDY_STATION_M / 2:
-                    goals[env, held], most = start + min(room_m - 0.5, 9 * speeds_m_s[env]) * heading, value
+                    goals[env, held], most = (
+                        start + min(room_m - 0.5, max(moment / value, 9 * speeds_m_s[env])) * heading,
+                        value,
+                    )
     return goals

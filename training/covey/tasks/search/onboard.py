@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from covey.compiled import kernel
 from covey.tasks.base import Envs
 from covey.tasks.mission.briefing import Charts, roads_at, widened
-from covey.tasks.mission.onboard import KEEP_COURSE, Onboard, Script
+from covey.tasks.mission.onboard import KEEP_COURSE, Script
+from covey.tasks.mission.proposing import ProposingOnboard
 from covey.tasks.search import baselines, maps, proposals
 from covey.tasks.search.maps import Map, map_of
 from covey.tasks.search.prior import BLOCK, RADIUS, REGION, SearchBriefing
@@ -27,22 +27,20 @@ _OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
 _TURN = EACH_FEATURES.index("turn")
 
 
-class SearchOnboard(Onboard):
+class SearchOnboard(ProposingOnboard):
     scripts: ClassVar[dict[str, Script]] = {
         "lawnmower": baselines.lawnmower,
         "informed": baselines.informed,
         "spiral": baselines.spiral,
         "greedy": baselines.greedy,
     }
+    actions, own_features, each_features = ACTIONS, OWN_FEATURES, EACH_FEATURES
 
     def __init__(self, briefing: SearchBriefing, numbers: Sequence[int]) -> None:
         super().__init__(briefing, numbers)
         shape = self.goals.shape
         self.left = np.zeros((*shape, 0), np.uint8)
         self.blocks, self.regions = np.zeros((*shape, 0)), np.zeros((*shape, 0))
-        self.features = np.zeros((*shape, _OWN + len(ACTIONS) * _EACH), np.float32)
-        self.proposed = np.zeros((*shape, len(ACTIONS)), complex)  # NaN where an action is illegal
-        self.proposed_at = np.full(shape[0], -1)  # the step
 
     @property
     def maps(self) -> tuple[np.ndarray, ...]:
@@ -54,36 +52,23 @@ class SearchOnboard(Onboard):
         self.left = widened(self.left, held, cells)
         self.blocks = widened(self.blocks, held, cells // BLOCK**2)
         self.regions = widened(self.regions, held, cells // REGION**2)
-        self.regions[envs], self.proposed_at[envs] = 0, -1
+        self.regions[envs] = 0
         _clear(envs, *self.maps)
 
     def update_map(self, envs: Envs) -> None:
         _draw_trails(envs, self.team, self.trails, *self.maps)
         self.goals["done"][envs] |= self.regions[envs].sum(axis=-1) < DONE_BELOW
 
-    def observe(self, envs: Envs) -> NDArray[np.float32]:
-        self._propose(envs)
-        return self.features[envs]
-
-    def mask(self, envs: Envs) -> NDArray[np.bool_]:
-        self._propose(envs)
-        return np.isfinite(self.proposed[envs])
+    def propose(self, envs: Envs) -> None:
+        briefing, rules = self.briefing, self.rules
+        given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
+        known = self.numbers, self.team, self.working, self.spare_s
+        _propose(envs, *given, *known, rules.step_s, rules.sortie_s, *self.maps, self.features, self.proposed)
 
     def choose(self, actions: np.ndarray) -> None:
-        if (changing := np.nonzero(actions != KEEP_COURSE))[0].size:
-            self._propose(np.arange(len(actions)))
-            spots = self.proposed[*changing, actions[changing]]
-            legal = np.isfinite(spots)
-            self.head_for(tuple(index[legal] for index in changing), spots[legal])
-
-    def _propose(self, envs: Envs) -> None:
-        if len(envs := envs[self.proposed_at[envs] != self.steps[envs]]):
-            briefing, rules = self.briefing, self.rules
-            given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
-            known = self.numbers, self.team, self.trails, self.goals, self.spare_s
-            times_s = rules.step_s, rules.sortie_s
-            _propose(envs, *given, *known, *times_s, *self.maps, self.features, self.proposed)
-            self.proposed_at[envs] = self.steps[envs]
+        if (changing := actions != KEEP_COURSE).any():
+            which, chosen = self.legal_choices(actions, changing)
+            self.head_for(which, self.proposed[chosen])
 
 
 @kernel
@@ -134,8 +119,7 @@ def _propose(
     typical: np.ndarray,
     numbers: np.ndarray,
     team: np.ndarray,
-    trails: np.ndarray,
-    goals: np.ndarray,
+    working: np.ndarray,
     spare_s: np.ndarray,
     step_s: float,
     sortie_s: float,
@@ -150,9 +134,8 @@ def _propose(
     for env in envs:
         roads = roads_at(charts, env)
         for held, me in enumerate(numbers):
-            known, goal = team[env, held], goals[env, held]["spot"]
-            features[env, held], proposed[env, held], proposed[env, held, KEEP_COURSE] = 0, np.nan, goal
-            if known[me]["on_task"] and np.isfinite(trails[env, held, me, known[me]["step"]]):
+            if working[env, held]:
+                known, goal = team[env, held], proposed[env, held, KEEP_COURSE]
                 own = map_of(grids[env], prior[env], left[env, held], blocks[env, held], regions[env, held])
                 times_s = step_s, sortie_s, max(spare_s[env, held], 0.0)
                 given = grids[env], roads, pads[env, me], speeds_m_s[env], typical[env]

@@ -12,11 +12,10 @@ from covey.tasks.base import Envs, Marker, Scene
 from covey.tasks.mission.briefing import widened
 from covey.tasks.mission.conditions import Conditions
 from covey.tasks.mission.rules import MissionRules, Span
-from covey.tasks.mission.task import Mission, feature_names
+from covey.tasks.mission.task import Mission
 from covey.tasks.search.maps import search_swath
 from covey.tasks.search.onboard import SearchOnboard
 from covey.tasks.search.prior import RADIUS, SearchBriefing
-from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, OWN_FEATURES
 from covey.world.plane import length, nearest_on
 from covey.world.random_sites import draw_spots
 
@@ -46,14 +45,7 @@ class Search(Mission):
     headline = "mean_found"
 
     def __init__(self, rules: SearchRules, num_envs: int) -> None:
-        super().__init__(
-            rules,
-            num_envs,
-            observation_names=feature_names(OWN_FEATURES, ACTIONS, EACH_FEATURES),
-            action_names=ACTIONS,
-            action_features=len(EACH_FEATURES),
-            masked=True,
-        )
+        super().__init__(rules, num_envs, **SearchOnboard.shape())
         self.searched_s = np.zeros((num_envs, 0), np.uint16)  # when each cell of the prior was; 0 if not yet
         self.found, self.found_seconds, self.mostly_s = np.zeros((3, num_envs))
         self.gains, self.credits = np.zeros((2, num_envs, rules.vehicles))

@@ -1,0 +1,114 @@
+"""The places of a patrol: the site's targets, or a lattice over its whole free area."""
+
+import math
+from typing import Any
+
+import numpy as np
+import shapely
+
+from covey.compiled import kernel
+from covey.errors import InputError
+from covey.sites.mission_site import MissionSite
+from covey.tasks.mission.briefing import Briefing, roads_at, widened
+from covey.tasks.patrol.tours import short_tour
+from covey.world.plane import nearest_on, squared
+
+NEIGHBOURS = 8
+MOST_PLACES = 10_000
+LATTICE_PITCH, LATTICE_RADIUS = 1.9, 0.7  # in footprint radii: a node stands for the ground round it
+
+PLACE = np.dtype(
+    [
+        ("spot", complex),
+        ("weight", float),  # their mean is 1
+        ("onward", np.int32, 2),  # the next place on a short tour, each way round
+        ("neighbours", np.int32, NEIGHBOURS),
+    ],
+    align=True,
+)
+ROUND = np.dtype([("places", np.int64), ("radius_m", float), ("leg_m", float), ("period_s", float)])
+"""A place is seen from within `radius_m`. `period_s` is between visits, were the team to share the tour."""
+
+
+class PatrolBriefing(Briefing):
+    """Each episode's places are sorted from west to east."""
+
+    def __init__(self, rules: Any, num_envs: int) -> None:
+        super().__init__(rules, num_envs)
+        self.places, self.rounds = np.zeros((num_envs, 0), PLACE), np.zeros(num_envs, ROUND)
+
+    def load(self, env: int, site: MissionSite, footprint_radius_m: float, speed_m_s: float) -> None:
+        super().load(env, site, footprint_radius_m, speed_m_s)
+        if site.targets:
+            spots, weights = targets_of(site)
+            tour, radius_m = short_tour(roads_at(self.charts, env), spots), footprint_radius_m
+        else:
+            spots, tour, pitch_m = _lattice(site, LATTICE_PITCH * footprint_radius_m)
+            weights, radius_m = np.ones(len(spots)), pitch_m * LATTICE_RADIUS / LATTICE_PITCH
+        places = np.zeros(len(spots), PLACE)
+        places["spot"], places["weight"], places["neighbours"] = (
+            spots,
+            weights / weights.mean(),
+            _nearest(spots),
+        )
+        places["onward"][tour] = np.column_stack([np.roll(tour, -1), np.roll(tour, 1)])
+        self.places = widened(self.places, len(places))
+        self.places[env, : len(places)] = places
+        leg_m = max(np.abs(spots[tour] - np.roll(spots[tour], 1)).mean(), footprint_radius_m)
+        period_s = np.clip(leg_m * len(spots) / (len(site.pads) * speed_m_s), 10, self.rules.sortie_s)
+        self.rounds[env] = len(spots), radius_m, leg_m, period_s
+
+    def places_of(self, env: int) -> np.ndarray:
+        return self.places[env, : self.rounds["places"][env]]
+
+
+def targets_of(site: MissionSite) -> tuple[np.ndarray, np.ndarray]:
+    """Their spots and weights, from west to east."""
+    targets = sorted(site.targets, key=lambda target: target.spot)
+    return np.array([complex(*each.spot) for each in targets]), np.array([each.weight for each in targets])
+
+
+def _lattice(site: MissionSite, pitch_m: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """Its nodes, their order up one column and down the next, and its pitch: wider on a very large site."""
+    free = site.fence.free
+    pitch_m = max(pitch_m, math.sqrt(free.area / MOST_PLACES))
+    low, high = np.reshape(free.bounds, (2, 2))
+    counts = np.ceil((high - low) / pitch_m).astype(int)
+    nodes = np.indices(counts).reshape(2, -1).T
+    spots = (low + high) / 2 + pitch_m * (nodes - (counts - 1) / 2)
+    if not (kept := shapely.contains_xy(free, spots)).any():
+        raise InputError("the site is too narrow to patrol as a whole with this footprint: give it targets")
+    column, row = nodes[kept].T
+    return spots[kept] @ (1, 1j), np.lexsort((np.where(column % 2, -row, row), column)), pitch_m
+
+
+def _nearest(spots: np.ndarray) -> np.ndarray:
+    """[places, NEIGHBOURS]. Among few places, some are repeated."""
+    from scipy.spatial import KDTree
+
+    points = np.column_stack([spots.real, spots.imag])
+    ranks = np.minimum(np.arange(NEIGHBOURS) + 2, len(spots))
+    return KDTree(points).query(points, k=ranks.tolist())[1]
+
+
+@kernel
+def see(
+    spots: np.ndarray,
+    weights: np.ndarray,
+    seen_s: np.ndarray,
+    start: complex,
+    end: complex,
+    radius_m: float,
+    now_s: float,
+) -> float:
+    """Note the time at each spot that a swath covers, and return the weighted idleness that this ends."""
+    first = np.searchsorted(spots.real, min(start.real, end.real) - radius_m)
+    ended_s = 0.0
+    for index in range(first, len(spots)):
+        spot = spots[index]
+        if spot.real > max(start.real, end.real) + radius_m:
+            break
+        if seen_s[index] < now_s and squared(nearest_on(start, end, spot) - spot) <= radius_m**2:
+            ended_s += weights[index] * (now_s - seen_s[index])
+            seen_s[index] = now_s
+    return ended_s
