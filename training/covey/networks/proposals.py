@@ -12,13 +12,13 @@ _SHARPNESS = 4.0  # proposals differ little, and the best must stand out among m
 
 
 class ProposalNetwork(nn.Module):
-    """A CommNet turns the vehicle's own features, the best of its proposals and its messages into a context."""
+    """A CommNet turns the vehicle's own features, the mean of its proposals and its messages into a context."""
 
     def __init__(self, spec: Spec, settings: CommNetShape) -> None:
         super().__init__()
         self.shape, width = (spec.actions, spec.action_features), settings.proposal_hidden
         self.own_features = spec.features - spec.actions * spec.action_features
-        inputs = (*spec.observation_names[: self.own_features], *("best",) * spec.action_features)
+        inputs = (*spec.observation_names[: self.own_features], *("mean",) * spec.action_features)
         shape = {"observation_names": inputs, "action_names": ("context",) * width}
         self.context = CommNet(spec.model_copy(update=shape), settings)
         self.message_rounds, self.message_size = self.context.message_rounds, self.context.message_size
@@ -32,7 +32,7 @@ class ProposalNetwork(nn.Module):
             observation[:, : self.own_features],
             observation[:, self.own_features :].unflatten(1, self.shape),
         )
-        context = self.context(torch.cat([own, each.amax(1)], -1), hear)
+        context = self.context(torch.cat([own, each.mean(1)], -1), hear)
         hidden = (self.encode(each) + context["values"][:, None]).relu()
         scores = self.score(self.block(hidden, relu=True)).squeeze(-1)
         return {"values": _SHARPNESS * scores, "hidden": context["hidden"]}

@@ -23,8 +23,9 @@ Script = Callable[[Any], None]
 """A scripted policy: given the `Onboard`, it calls `head_for`."""
 
 GOAL = np.dtype(
-    [("spot", complex), ("then", complex), ("reach_m", float), ("direct", bool), ("done", bool)], align=True
+    [("spot", complex), ("then", complex), ("reach_m", float), ("intent", complex), ("direct", bool), ("done", bool)], align=True
 )
+"""Where a vehicle is sent. Peers are told of its `intent`, where it has one, in place of the next spot."""
 
 
 class Readings(NamedTuple):
@@ -66,6 +67,7 @@ class Onboard(Arrays, ABC):
         team["lacked"] = reports.NOBODY
         team["on_task"] = np.arange(self.rules.vehicles) < briefing.team[envs, None, None]
         self.team[envs], self.goals[envs], self.courses[envs], self.steps[envs] = team, 0, 0, 0
+        self.goals["intent"][envs] = np.nan
         for array, fields in ((self.goals, ("spot", "then")), (self.courses, ("aim", "then"))):
             for name in fields:
                 array[name][envs] = briefing.pads[envs][:, self.numbers]
@@ -187,7 +189,7 @@ def _compose(
                 then = route(roads, spot, inside(roads.walls, goal["then"]))[0]
             course["aim"], course["then"], course["passed"] = aim, then, False
             course["reach_m"] = goal["reach_m"] if goal["direct"] else CORNER_REACH_M
-            own["goal"] = spot
+            own["goal"] = goal["intent"] if np.isfinite(goal["intent"]) else spot
             lengths[env, held] = reports.compose(me, team[env, held], trails[env, held], composed[env, held])
     return lengths
 

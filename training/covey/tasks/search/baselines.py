@@ -130,9 +130,9 @@ def _best_lines(
                 for number, peer in enumerate(known)
                 if number != me and peer["on_task"] and known[me]["step"] - peer["step"] < 4
             ]
-            others = [peer for number, peer in enumerate(known) if number != me and peer["on_task"]]
-            ages = np.array([(known[me]["step"] - peer["step"]) * step_s for peer in others], np.float64)
-            ends = np.array([(peer["goal"] - corner) * scale for peer in others], np.complex128)
+            others = [number for number, peer in enumerate(known) if number != me and peer["on_task"]]
+            ages = np.array([(known[me]["step"] - known[peer]["step"]) * step_s for peer in others], np.float64)
+            ends = np.array([(known[peer]["goal"] - corner) * scale for peer in others], np.complex128)
             crowd = overview(own.regions, ends, ages).crowd
             richest = own.regions.argmax()
             middle = REGION * complex(

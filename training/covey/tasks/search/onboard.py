@@ -14,15 +14,19 @@ from covey.tasks.mission.proposing import ProposingOnboard
 from covey.tasks.search import baselines, maps, proposals
 from covey.tasks.search.maps import Map, map_of
 from covey.tasks.search.prior import BLOCK, RADIUS, REGION, SearchBriefing
-from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, FIRST_PLACE, OWN_FEATURES, TURNS, at
+from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, FIRST_PLACE, NEAR, OWN_FEATURES, TO_STATION, TURNS, at
+from covey.tasks.search.stations import ARRIVED, Outlook, choose_station
 from covey.world.plane import clear_share, dot, inside, length, squared, unit
 from covey.world.response import ACCELERATION_M_S2
-from covey.world.routes import Roads
+from covey.world.routes import Roads, route
 
 DONE_BELOW = 0.001  # of the prior
 LEAD_S = 0.8  # a vehicle goes on this long before a turn tells
 LINE_S = 9.0  # how far a heading leads
 LEAST_ROOM_M = 4.0
+RECONSIDER_STEPS = 5  # vehicles take turns at it, so that they do not all leave a place at once
+ON_THE_WAY = math.cos(math.radians(25))
+EFFICIENCY = 0.85  # of a real sweep
 _OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
 _TURN = EACH_FEATURES.index("turn")
 
@@ -62,7 +66,7 @@ class SearchOnboard(ProposingOnboard):
     def propose(self, envs: Envs) -> None:
         briefing, rules = self.briefing, self.rules
         given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
-        known = self.numbers, self.team, self.working, self.spare_s
+        known = self.numbers, self.team, self.working, self.spare_s, self.goals
         _propose(envs, *given, *known, rules.step_s, rules.sortie_s, *self.maps, self.features, self.proposed)
 
     def choose(self, actions: np.ndarray) -> None:
@@ -121,6 +125,7 @@ def _propose(
     team: np.ndarray,
     working: np.ndarray,
     spare_s: np.ndarray,
+    goals: np.ndarray,
     step_s: float,
     sortie_s: float,
     grids: np.ndarray,
@@ -135,11 +140,31 @@ def _propose(
         roads = roads_at(charts, env)
         for held, me in enumerate(numbers):
             if working[env, held]:
-                known, goal = team[env, held], proposed[env, held, KEEP_COURSE]
+                known, goal = team[env, held], goals[env, held]
                 own = map_of(grids[env], prior[env], left[env, held], blocks[env, held], regions[env, held])
                 times_s = step_s, sortie_s, max(spare_s[env, held], 0.0)
                 given = grids[env], roads, pads[env, me], speeds_m_s[env], typical[env]
                 _propose_one(own, *given, me, known, goal, *times_s, features[env, held], proposed[env, held])
+
+
+@kernel
+def _outlook(
+    me: int, team: np.ndarray, corner: complex, scale: float, pad_m: complex, speed: float, step_s: float, sortie_s: float, spare_s: float
+) -> Outlook:
+    """`scale` and `speed` are in regions."""
+    spots, ready_s, step = np.zeros(len(team), np.complex128), np.zeros(len(team)), team[me]["step"]
+    count = 1
+    for number, peer in enumerate(team):
+        unheard_s = (step - peer["step"]) * step_s
+        if number != me and peer["on_task"] and unheard_s < proposals.FORGETTING_S:
+            away = length(peer["goal"] - peer["position"]) * scale
+            spots[count] = (peer["goal" ] - corner) * scale if away > ARRIVED else (peer["position"] - corner) * scale
+            ready_s[count] = away / speed * (away > ARRIVED) - unheard_s
+            count += 1
+    home_by_s = spare_s + length(team[me]["position"] - pad_m) * scale / speed
+    sweeping_s = REGION / (2 * RADIUS * speed * EFFICIENCY)
+    times_s = 1 / speed, sweeping_s, home_by_s, sortie_s - step * step_s, sortie_s
+    return Outlook(spots[:count], ready_s[:count], (pad_m - corner) * scale, *times_s)
 
 
 @kernel
@@ -152,7 +177,7 @@ def _propose_one(
     typical: float,
     me: int,
     team: np.ndarray,
-    goal_m: complex,
+    goal_m: np.void,
     step_s: float,
     sortie_s: float,
     spare_s: float,
@@ -162,7 +187,7 @@ def _propose_one(
     corner, cell_m, walls = grid["corner"], grid["cell_m"], roads.walls
     scale, step, velocity = 1 / cell_m, team[me]["step"], team[me]["velocity"]
     start_m = inside(walls, team[me]["position"] + LEAD_S * velocity)
-    here, pad, goal = (start_m - corner) * scale, (pad_m - corner) * scale, (goal_m - corner) * scale
+    here, pad, goal = (start_m - corner) * scale, (pad_m - corner) * scale, (goal_m["spot"] - corner) * scale
     speed, spare = speed_m_s * scale, spare_s * speed_m_s * scale
     heading = proposals.travel_heading(velocity, goal - here)
 
@@ -180,7 +205,19 @@ def _propose_one(
                 heard += 1
             peers += 1
     view = proposals.overview(own.regions, peer_goals[:peers], unheard_s[:peers])
-    best = max(view.richness.max(), 1e-12)
+    station = (goal_m["intent"] - corner) * scale
+    if length(station - here) < ARRIVED * REGION:
+        station = np.nan + 0j
+    if (step + me) % RECONSIDER_STEPS == 0 or length(goal - pad) == 0:
+        outlook = _outlook(me, team, corner, scale / REGION, pad_m, speed / REGION, step_s, sortie_s, spare_s)
+        station = REGION * choose_station(own.regions, outlook, here / REGION, station / REGION)
+    goal_m["intent"], travelling, onward, to_station = corner + station * cell_m, np.isfinite(station), 0j, 0.0
+    if travelling:
+        bend_m = route(roads, start_m, inside(walls, goal_m["intent"]))[0]
+        onward, to_station = (bend_m - start_m) * scale, length(station - here)
+        proposed[KEEP_COURSE] = np.nan
+    top, first = max(int(here.imag / REGION) - NEAR, 0), max(int(here.real / REGION) - NEAR, 0)
+    best = max(view.richness[top : top + 2 * NEAR + 1, first : first + 2 * NEAR + 1].max(), 1e-4 * typical)
     places = proposals.best_places(own, view, here, heading, pad, spare)
     workload = own.regions.sum() / (best * 2 * RADIUS * (spare + REGION) * (peers + 1))
     for index, value in enumerate(
@@ -196,7 +233,8 @@ def _propose_one(
             at(view.crowd, here, REGION) / 2,
             math.tanh(math.log(max(workload, 1e-9)) / 2),
             heard / (heard + 3),
-            math.log1p(length(goal - here) / REGION) / 2,
+            math.log1p(to_station / REGION) / 2,
+            math.sqrt(at(view.richness, station, REGION) / typical) if travelling else 0.0,
         )
     ):
         features[index] = value
@@ -206,14 +244,18 @@ def _propose_one(
         is_place = action >= FIRST_PLACE or (action == KEEP_COURSE and length(goal - here) > line)
         if KEEP_COURSE < action < FIRST_PLACE:
             spot = here + line * heading * TURNS[action - 1]
+        elif action == TO_STATION or travelling:
+            spot = station if action == TO_STATION else np.nan + 0j
         else:
             spot = goal if action == KEEP_COURSE else places[action - FIRST_PLACE]
         if not np.isfinite(spot):
             continue
-        direction = unit(spot - here)
+        direction = unit(onward if action == TO_STATION else spot - here)
+        if travelling and action != TO_STATION and (dot(direction, unit(onward)) < ON_THE_WAY or length(onward) < line):
+            continue
         room = 20 * RADIUS * clear_share(walls, start_m, 20 * RADIUS * cell_m * direction)
         if KEEP_COURSE < action < FIRST_PLACE:
-            if room * cell_m < LEAST_ROOM_M:
+            if room < (line if travelling else LEAST_ROOM_M * scale):
                 continue
             spot = here + min(line, room - 0.5 * scale) * direction
         proposed[action], distance = corner + spot * cell_m, length(spot - here)
@@ -225,6 +267,7 @@ def _propose_one(
                 min(room / line, 1.0),
                 proposals.peer_ahead(here, direction, ahead_of_peers[:heard]),
                 dot(direction, home),
+                20 * (dot(direction, unit(onward)) - 1) * travelling,
                 1.0 * is_place,
                 1 / (1 + squared(spot - goal) / REGION**2),
                 at(view.richness, spot, REGION) / best,

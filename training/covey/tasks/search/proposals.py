@@ -1,6 +1,7 @@
 """What a searching vehicle could do next, and what its own map says of each choice. Places are in cells.
 
-It may keep its course, take one of a fan of headings, or go to the best place in one quarter of the compass.
+It may keep its course, take one of a fan of headings, go to the best place nearby in one quarter of the
+compass, or fly on to its station.
 """
 
 import math
@@ -19,11 +20,12 @@ _QUARTERS = ("ahead", "left", "behind", "right")
 ACTIONS = (
     "keep_course",
     *(f"{'left' if turn > 0 else 'right'}_{abs(turn)}" if turn else "straight_on" for turn in _TURNS_DEG),
-    *(f"{reach}_{quarter}" for reach in ("near", "far") for quarter in _QUARTERS),
+    *(f"near_{quarter}" for quarter in _QUARTERS),
+    "to_station",
 )
-FIRST_PLACE = 1 + len(TURNS)
+FIRST_PLACE, TO_STATION = 1 + len(TURNS), len(ACTIONS) - 1
 
-# Gains and richness are the prior that is left, as a share of that in the richest region.
+# Gains and richness are the prior that is left, as a share of that in the richest region nearby.
 OWN_FEATURES = (
     "time_left",
     "spare_time",
@@ -36,7 +38,8 @@ OWN_FEATURES = (
     "crowd_here",
     "work_left",
     "peers_heard",
-    "course_length",
+    "to_station",
+    "station_richness",
 )
 EACH_FEATURES = (
     "first_gain",
@@ -51,6 +54,7 @@ EACH_FEATURES = (
     "room",
     "peer_ahead",
     "homeward",
+    "stationward",
     "is_place",
     "same_goal",
     "richness",
@@ -62,8 +66,8 @@ EACH_FEATURES = (
 )
 _LINE_FEATURES = EACH_FEATURES.index("turn")
 
-NEAR_HALVES_AT, FAR_HALVES_AT = 3.0 * RADIUS, 45.0 * RADIUS  # a place counts half at this distance
-CROWD_REACH = 4  # regions
+NEAR_HALVES_AT = 2.0 * RADIUS  # a place counts half at this distance
+NEAR, CROWD_REACH = 3, 4  # regions
 _CROWD = np.exp(
     -np.square(np.mgrid[-CROWD_REACH : CROWD_REACH + 1, -CROWD_REACH : CROWD_REACH + 1]).sum(0) / 6
 )
@@ -122,13 +126,13 @@ def at(grid: np.ndarray, spot: complex, side: int) -> float:
 def best_places(
     own: Map, view: Overview, here: complex, heading: complex, pad: complex, spare: float
 ) -> np.ndarray:
-    """A near and a far place in each quarter, NaN where there is none. `spare` is how far it can yet fly."""
-    values, places = np.zeros(8), np.full(8, np.nan + 0j)
+    """The best place in each quarter, NaN where there is none. `spare` is how far it can yet fly."""
+    values, places = np.zeros(4), np.full(4, np.nan + 0j)
     back, reach = heading.conjugate() * complex(0.5**0.5, 0.5**0.5), spare + length(here - pad) + REGION
-    richness, wide, crowd, work = view
-    regions = own.regions
-    for row in range(regions.shape[0]):
-        for column in range(regions.shape[1]):
+    regions, crowd, work = own.regions, view.crowd, view.unheard_work
+    top, first = int(here.imag / REGION), int(here.real / REGION)
+    for row in range(max(top - NEAR, 0), min(top + NEAR + 1, regions.shape[0])):
+        for column in range(max(first - NEAR, 0), min(first + NEAR + 1, regions.shape[1])):
             mean = regions[row, column] * (1 / REGION**2)
             if mean < 1e-12:
                 continue
@@ -137,12 +141,8 @@ def best_places(
             quarter = (turned.real < 0) * 1 if turned.imag >= 0 else 2 + (turned.real >= 0)
             company = crowd[row, column] + 0.5 * work[row, column]
             near = mean / ((1 + distance / NEAR_HALVES_AT) * (1 + 0.5 * company))
-            far = min(2 * mean, 0.5 * (richness[row, column] + wide[row, column]))
-            far /= (1 + distance / FAR_HALVES_AT) * (1 + 0.7 * company)
-            far *= distance > 2.5 * REGION
-            for slot, value in ((quarter, near), (4 + quarter, far)):
-                if value > values[slot] and distance + length(middle - pad) < reach:
-                    values[slot], places[slot] = value, middle
+            if near > values[quarter] and distance + length(middle - pad) < reach:
+                values[quarter], places[quarter] = near, middle
     for slot, middle in enumerate(places):
         if values[slot]:
             places[slot] = _richest_spot(own, int(middle.imag / REGION), int(middle.real / REGION))

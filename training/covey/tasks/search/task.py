@@ -16,12 +16,12 @@ from covey.tasks.mission.task import Mission
 from covey.tasks.search.maps import search_swath
 from covey.tasks.search.onboard import SearchOnboard
 from covey.tasks.search.prior import RADIUS, SearchBriefing
+from covey.tasks.search.stations import LATE_WORTH
 from covey.world.plane import length, nearest_on
 from covey.world.random_sites import draw_spots
 
 MOSTLY = 0.95
 UNIFORM_IN_TRAINING = 0.3  # of the varied episodes
-LATE_CREDIT = 0.3  # what is found at the last second adds nothing to `mean_found`, but does to `found`
 
 
 class SearchRules(MissionRules):
@@ -93,7 +93,7 @@ class Search(Mission):
         briefing, step_s, whole_s = self.briefing, self.spec.step_s, self.spec.step_s * self.spec.max_steps
         swath_cells = 2 * RADIUS * briefing.speed_m_s * step_s / briefing.grids["cell_m"]
         time_left = 1 - self.seconds / whole_s
-        worth = (LATE_CREDIT + (1 - LATE_CREDIT) * time_left) / (briefing.typical_prior * swath_cells)
+        worth = (LATE_WORTH + (1 - LATE_WORTH) * time_left) / (briefing.typical_prior * swath_cells)
         self.credits, self.gains = self.gains * worth[:, None], np.zeros_like(self.gains)
         return self.found_seconds / whole_s + self.found * time_left - self.returns
 
