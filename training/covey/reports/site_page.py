@@ -9,15 +9,17 @@ import shapely
 
 from covey.reports.page import write_page
 from covey.sites.site import Site
-from covey.sites.summary import as_object, point_lists, zones
+from covey.sites.summary import as_object, point_lists, tables, zones
+from covey.sites.unsearched import NOTHING_LEFT
 
 MARGIN_SHARE = 0.1
 MOST_LABELS = 40  # more would hide the map; each shape still has its tooltip
 
 
 def write_site_page(path: Path, site: Site) -> None:
-    """The map is in metres, with y to the south as SVG has it. It frames the keep-in areas."""
-    west, south, east, north = shapely.total_bounds([zone.polygon for zone in site.keep_in_parts])
+    """The map is in metres, with y to the south as SVG has it. It frames the keep-in areas and all points."""
+    spots = [shapely.multipoints(points.enu_m[:, :2]) for points in point_lists(site).values()]
+    west, south, east, north = shapely.total_bounds([*(zone.polygon for zone in site.keep_in_parts), *spots])
     size_m = max(east - west, north - south)
     margin_m = MARGIN_SHARE * size_m
     view = [west - margin_m, -north - margin_m, east - west + 2 * margin_m, north - south + 2 * margin_m]
@@ -49,6 +51,24 @@ def write_site_page(path: Path, site: Site) -> None:
         fence=_path(site.fence.keep_in.polygon),
         areas=areas,
         lists=lists,
+        clusters=site.prior.clusters if site.prior else (),
+        regions={
+            kind: [
+                (
+                    each.name,
+                    _path(each.shape),
+                    _label_at(each.shape, frame) if each.feature.is_outline else None,
+                )
+                for each in regions
+            ]
+            for kind, regions in (
+                ("unsearched", site.unsearched),
+                ("likely", site.prior and site.prior.areas),
+            )
+            if regions
+        },
+        tables=tables(site),
+        nothing_left=NOTHING_LEFT,
         most_labels=MOST_LABELS,
         bar_m=max(step * power for step in (1, 2, 5) if step * power <= size_m / 4),
     )

@@ -13,7 +13,7 @@ from covey.sites.measures import radius_m
 from covey.sites.roles import Role, marked_role, roles_in, roles_line
 from covey.sites.survey import Feature, Survey, quoted
 
-_NO_AREA = {"point": "a point that no list takes", "line": "an open line", None: "it has no shape"}
+NO_AREA = {"point": "a point that no list takes", "line": "an open line", None: "it has no shape"}
 
 
 @dataclass(frozen=True)
@@ -130,11 +130,11 @@ class Areas:
             self.pins.append(Area(survey, name, feature.rings[0], role))
         elif role == "keep-out":
             raise survey.refusal(
-                f"the keep-out {quoted(name)} cannot be used ({feature.unused or _NO_AREA[feature.shape]}):"
+                f"the keep-out {quoted(name)} cannot be used ({feature.unused or NO_AREA[feature.shape]}):"
                 f" draw it as an area, or add to a site TOML: {self.roles_line({name: 'ignore'})}"
             )
         else:
-            self.left_out.append(LeftOut(name, _NO_AREA[feature.shape], feature))
+            self.left_out.append(LeftOut(name, NO_AREA[feature.shape], feature))
 
     def _add_outline(self, survey: Survey, name: str, feature: Feature, role: Role | None) -> None:
         outline, *holes = feature.rings

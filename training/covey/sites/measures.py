@@ -1,11 +1,11 @@
 """Angles and lengths as people write them, and the headings that say what they are."""
 
+import math
 import re
 import unicodedata
 from functools import lru_cache
-from typing import Any
 
-from covey.sites.survey import Feature, Survey, quoted, text_of
+from covey.sites.survey import Feature, Survey, listed, quoted, text_of
 
 METRES = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
@@ -32,9 +32,13 @@ _ANGLE = re.compile(
 )
 _TYPED = str.maketrans("−–º˚′’‘´″”“", "--°°''''\"\"\"")
 _WORD = re.compile(r"[A-ZÀ-Þ]+s?(?![a-zß-ÿ])|[A-ZÀ-Þ]?[a-zß-ÿ]+|\d+")
-_RADIUS = re.compile(f"radius{UNIT}")
+_SIZES = {"radius": re.compile(f"radius{UNIT}"), "sigma": re.compile(f"(?:sigma|σ){UNIT}")}
 _UNIT_KEY = re.compile("(?P<before>.*?)(units?(ofmeasure)?|uom|uni$)(?P<after>.*)")  # a Shapefile cuts names
-_MEASURED = {"radius": "radius|rad|distance|horizontal", "height": "height|altitude|alt|agl|vertical"}
+_MEASURED = {
+    "radius": "radius|rad|distance|horizontal",
+    "sigma": "sigma|distance|horizontal",
+    "height": "height|altitude|alt|agl|vertical",
+}
 
 
 def words(text: str) -> str:
@@ -76,30 +80,29 @@ def number(text: str) -> float | None:
 
 
 def metres(survey: Survey, feature: Feature, key: str, unit: str | None) -> float:
-    """A radius or a height, in the unit that its heading, its value or a column of units names."""
-    value, measure = feature.attributes[key], "radius" if _RADIUS.fullmatch(heading(key)) else "height"
+    """A radius, a sigma or a height, in the unit that its heading, its value or a column of units names."""
+    value = feature.attributes[key]
+    measure = next((size for size, pattern in _SIZES.items() if pattern.fullmatch(heading(key))), "height")
     if not (found := _LENGTH.fullmatch(_plain(text_of(value)))):
-        raise survey.refusal(f"{_described(feature, key, value)} is not a length in {unit or 'metres'}")
+        raise survey.refusal(f"{described(feature, key)} is not a length in {unit or 'metres'}")
     units = [name for name in (unit, found[2].lower(), *_units_for(feature, _MEASURED[measure])) if name]
     units = units or _units_for(feature, "")
     if not units and feature.in_feet and _float(found[1]):
         raise survey.refusal(
-            f"{_described(feature, key, value)} has no unit, and its coordinate system is not in metres:"
+            f"{described(feature, key)} has no unit, and its coordinate system is not in metres:"
             f" rename it {measure}_ft or {measure}_m"
         )
     if not units and len(key) == SHAPEFILE_KEY_LENGTH and survey.path.suffix.lower() in (".shp", ".zip"):
         raise survey.refusal(
-            f"{_described(feature, key, value)} may have lost its unit, since a Shapefile cuts names:"
+            f"{described(feature, key)} may have lost its unit, since a Shapefile cuts names:"
             " rename it agl_m or agl_ft"
         )
     factors = {METRES.get(name) for name in units} or {1.0}
     if len(factors) > 1:
-        raise survey.refusal(
-            f"{_described(feature, key, value)} is not a length in {units[0]}: give one unit"
-        )
+        raise survey.refusal(f"{described(feature, key)} is not a length in {units[0]}: give one unit")
     if not (factor := factors.pop()):
         raise survey.refusal(
-            f"{_described(feature, key, value)} is in {quoted(units[0])}, which is no known unit:"
+            f"{described(feature, key)} is in {quoted(units[0])}, which is no known unit:"
             f" give it as {measure}_m"
         )
     return _float(found[1]) * factor
@@ -118,22 +121,39 @@ def _units_for(feature: Feature, measured: str) -> list[str]:
 
 def radius_m(survey: Survey, feature: Feature) -> float | None:
     """What makes a point a circle. A heading that names its unit wins over one that does not."""
-    if feature.shape != "point":
-        return None
-    units = {
-        key: found["unit"]
-        for key, value in feature.attributes.items()
-        if (found := _RADIUS.fullmatch(heading(key))) and text_of(value)
-    }
-    if not units:
+    if feature.shape != "point" or not (units := _size_keys(feature, "radius")):
         return None
     key = min(units, key=lambda key: units[key] is None)
+    return _size_m(survey, feature, key, units[key])
+
+
+def sigma_m(survey: Survey, feature: Feature) -> float | None:
+    """The standard deviation of a prior's point."""
+    units = _size_keys(feature, "sigma")
+    sigmas = [_size_m(survey, feature, key, unit) for key, unit in units.items()]
+    if sigmas and not math.isclose(min(sigmas), max(sigmas), rel_tol=0.01):
+        raise survey.refusal(f"{quoted(feature.name)} has sigmas that differ: {listed([*units])}")
+    return sigmas[0] if sigmas else None
+
+
+def _size_keys(feature: Feature, size: str) -> dict[str, str | None]:
+    """The attributes that give it, each with the unit that its heading names."""
+    return {
+        key: found["unit"]
+        for key, value in feature.attributes.items()
+        if (found := _SIZES[size].fullmatch(heading(key))) and text_of(value)
+    }
+
+
+def _size_m(survey: Survey, feature: Feature, key: str, unit: str | None) -> float:
+    check_comma(survey, feature, key)
+    return metres(survey, feature, key, unit)
+
+
+def check_comma(survey: Survey, feature: Feature, key: str) -> None:
     if isinstance(value := feature.attributes[key], str) and re.match(r"\s*[1-9]\d{0,2},\d{3}(?!\d)", value):
-        raise survey.refusal(
-            f"{_described(feature, key, value)} may be thousands or a decimal: drop the comma"
-        )
-    return metres(survey, feature, key, units[key])
+        raise survey.refusal(f"{described(feature, key)} may be thousands or a decimal: drop the comma")
 
 
-def _described(feature: Feature, key: str, value: Any) -> str:
-    return f"in {quoted(feature.name)}, the {quoted(key)} of {quoted(text_of(value))}"
+def described(feature: Feature, key: str) -> str:
+    return f"in {quoted(feature.name)}, the {quoted(key)} of {quoted(text_of(feature.attributes[key]))}"

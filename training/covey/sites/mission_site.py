@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import shapely
-from pydantic import Field
+from pydantic import Field, FieldSerializationInfo, field_serializer
 
 from covey.config import LARGEST, Model
 from covey.errors import InputError
@@ -49,6 +49,11 @@ class MissionSite(Model):
     likely_areas: tuple[Patch, ...] = ()
     unsearched: tuple[Patch, ...] | None = Field(None, description="what an earlier sortie left")
     targets: tuple[Target, ...] = ()
+
+    @field_serializer("fence")
+    def _without_nulls(self, fence: Fence, info: FieldSerializationInfo) -> dict[str, Any]:
+        """A run's config holds the site, and TOML has no null for a keep-out that is no circle."""
+        return fence.model_dump(mode=info.mode, exclude_none=True)
 
     def with_pads(self, pads: tuple[Spot, ...], vehicles: int) -> Self:
         if len(pads) < vehicles:

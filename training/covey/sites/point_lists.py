@@ -16,14 +16,22 @@ _FOLDER_WORDS = {
     "ground_nodes": re.compile(r"\b(ground)?nodes?\b"),
     "passengers": re.compile(r"\bpassengers?\b"),
 }
+# These are everyday words too, so they count only in a file that the site gives for that key.
+_OWN_FILE_WORDS = {"prior": re.compile(r"\bpriors?\b"), "base": re.compile(r"\bbase\b")}
+
+FolderWords = Mapping[str, re.Pattern[str]]
 
 
 def chosen_points(surveys: Mapping[str, Survey], decided: Decided) -> dict[str, tuple[Feature, ...]]:
     """`surveys` gives the file of the pads and of each list, by its key in the site TOML."""
-    chosen = {key: _chosen(survey, key, decided) for key, survey in surveys.items()}
+    chosen = {}
+    for key, survey in surveys.items():
+        own_words = {name: word for name, word in _OWN_FILE_WORDS.items() if surveys.get(name) is survey}
+        choose = _chosen_for_prior if key == "prior" else _chosen
+        chosen[key] = choose(survey, key, decided, _FOLDER_WORDS | own_words)
     pads = set(chosen.get("pads", ()))
     for key, points in chosen.items():
-        if key != "pads" and (shared := [point.name for point in points if point in pads]):
+        if key not in ("pads", "base") and (shared := [point.name for point in points if point in pads]):
             raise surveys[key].refusal(
                 f"it gives {listed(shared)} to both pads and {key}: use two files,"
                 f" or two folders or layers named pads and {key}"
@@ -31,7 +39,7 @@ def chosen_points(surveys: Mapping[str, Survey], decided: Decided) -> dict[str, 
     return chosen
 
 
-def _chosen(survey: Survey, key: str, decided: Decided) -> tuple[Feature, ...]:
+def _chosen(survey: Survey, key: str, decided: Decided, folder_words: FolderWords) -> tuple[Feature, ...]:
     """The file's points, but for those that are keep-outs or ignored. A plain table gives every row."""
     points = [
         each
@@ -45,11 +53,33 @@ def _chosen(survey: Survey, key: str, decided: Decided) -> tuple[Feature, ...]:
     elif not survey.is_table:
         unused = _keep_outs(survey, key, decided)
         points = _in_own_folder(
-            survey, key, [each for each in points if not each.unused and each not in unused]
+            survey, key, [each for each in points if not each.unused and each not in unused], folder_words
         )
     if not points:
         raise survey.refusal(f"it holds no {wanted}")
     return tuple(points)
+
+
+def _chosen_for_prior(
+    survey: Survey, key: str, decided: Decided, folder_words: FolderWords
+) -> tuple[Feature, ...]:
+    """Points and outlines, whatever their marks. A fence file gives only its pins."""
+
+    def is_free(feature: Feature) -> bool:
+        if feature not in decided:
+            return feature.shape == "point" or feature.is_outline
+        is_pin = feature.shape == "point" and decided[feature] not in ("keep-out", "ignore")
+        return is_pin and radius_m(survey, feature) is None
+
+    features = [each for each in survey.features if not each.unused and is_free(each)]
+    if not features:
+        in_fence_file = any(each in decided for each in survey.features)
+        raise survey.refusal(
+            "it holds no pins, and a prior's areas need a file of their own"
+            if in_fence_file
+            else "it holds no points or areas"
+        )
+    return tuple(_in_own_folder(survey, key, features, folder_words))
 
 
 def _keep_outs(survey: Survey, key: str, decided: Decided) -> set[Feature]:
@@ -71,11 +101,14 @@ def _keep_outs(survey: Survey, key: str, decided: Decided) -> set[Feature]:
     return set(unused)
 
 
-def _in_own_folder(survey: Survey, key: str, points: list[Feature]) -> list[Feature]:
+def _in_own_folder(
+    survey: Survey, key: str, points: list[Feature], folder_words: FolderWords
+) -> list[Feature]:
     """Those in a folder or layer named for the list. Failing that, pads and other points are kept apart."""
-    named = {point: _lists_named(point) for point in points}
+    named = {point: _lists_named(point, folder_words) for point in points}
+    apart = {"pads", *_OWN_FILE_WORDS}
     own = [point for point in points if key in named[point]] or [
-        point for point in points if not (named[point] if key == "pads" else "pads" in named[point])
+        point for point in points if not (named[point] if key == "pads" else named[point] & apart)
     ]
     if points and not own:
         raise survey.refusal(
@@ -86,9 +119,9 @@ def _in_own_folder(survey: Survey, key: str, points: list[Feature]) -> list[Feat
     return own
 
 
-def _lists_named(point: Feature) -> set[str]:
+def _lists_named(point: Feature, folder_words: FolderWords) -> set[str]:
     """By the nearest of its folders that names any."""
     for folder in map(words, reversed(point.folders)):
-        if keys := {key for key, pattern in _FOLDER_WORDS.items() if pattern.search(folder)}:
+        if keys := {key for key, pattern in folder_words.items() if pattern.search(folder)}:
             return keys
     return set()

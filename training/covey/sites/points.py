@@ -7,10 +7,10 @@ import shapely
 
 from covey.policy.spec import Floats
 from covey.sites.distances import FENCE_MARGIN_M, SEPARATION_M
-from covey.sites.fencing import local
+from covey.sites.fencing import FAR_M, local
 from covey.sites.geometry import Fence, Origin, largest_part
 from covey.sites.heights import heights_m
-from covey.sites.survey import Feature, Survey, quoted
+from covey.sites.survey import MAX_RADIUS_M, Feature, Survey, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,41 @@ def read_pads(survey: Survey, features: tuple[Feature, ...], origin: Origin, fen
                 f" are less than {SEPARATION_M:g} m apart"
             )
     return pads
+
+
+def read_base(survey: Survey, features: tuple[Feature, ...], origin: Origin, fence: Fence) -> Points:
+    """Nothing flies to the base, so it may stand outside the fence."""
+    if len(features) != 1:
+        names = listed([each.name for each in features])
+        raise survey.refusal(f"the base is one point, and it holds {len(features):,}: {names}")
+    spot = nearby(survey, features[0].name, features[0].rings[0], origin, fence)
+    return Points(features, np.column_stack([spot, heights_m(survey, features, origin, fence)]))
+
+
+def nearby(survey: Survey, name: str, lat_lon: Floats, origin: Origin, fence: Fence) -> Floats:
+    """[n, 2] east and north of a point or a ring that need not be inside the fence."""
+    spots = local(origin, lat_lon)
+    reach_m = np.hypot(*spots.T).max()
+    if reach_m <= FAR_M:
+        return spots
+    swapped = local(origin, np.flip(lat_lon, 1))
+    if reach_m > MAX_RADIUS_M:
+        is_swapped = np.hypot(*swapped.T).min() < MAX_RADIUS_M
+    else:  # where latitude and longitude are nearly equal, a swap moves it only a little
+        field = fence.keep_in.polygon
+        is_swapped = (
+            shapely.intersects_xy(field, swapped).all() and shapely.multipoints(spots).distance(field) > FAR_M
+        )
+    place = f"{quoted(name)} at {lat_lon[0, 0]:.6f}, {lat_lon[0, 1]:.6f}"
+    if is_swapped:
+        raise survey.refusal(
+            f"{place} is far from the fence: latitude and longitude are likely swapped, here or in the fence"
+        )
+    if reach_m > MAX_RADIUS_M:
+        raise survey.refusal(
+            f"{place} reaches past the limit of {MAX_RADIUS_M / 1000:g} km from the site's middle"
+        )
+    return spots
 
 
 def _inside(survey: Survey, points: tuple[Feature, ...], origin: Origin, fence: Fence) -> Floats:

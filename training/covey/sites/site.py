@@ -15,10 +15,14 @@ from covey.sites.fencing import check_keep_out_file, origin_of, zones_of
 from covey.sites.formats import read_survey
 from covey.sites.geometry import Fence, Origin, Zone
 from covey.sites.point_lists import chosen_points
-from covey.sites.points import Points, read_pads, read_points
+from covey.sites.points import Points, read_base, read_pads, read_points
+from covey.sites.prior import Prior, read_prior
+from covey.sites.regions import Region, named, set_aside
 from covey.sites.roles import Role
-from covey.sites.survey import Survey, quoted, short_name
+from covey.sites.survey import Feature, Survey, quoted, short_name
 from covey.sites.unmarked import check_declared
+from covey.sites.unsearched import read_unsearched
+from covey.sites.weights import weighed
 
 POINT_LISTS = ("targets", "ground_nodes", "passengers", "points")
 MIN_HEIGHT_BAND_M = 2.0
@@ -43,6 +47,9 @@ class SiteFile(Model):
     ground_nodes: str | None = None
     passengers: str | None = None
     points: str | None = Field(None, description="for any task that has no list of its own here")
+    prior: str | None = Field(None, description="where a search is likeliest to succeed")
+    base: str | None = Field(None, description="one point, where the ground's radio stands")
+    unsearched: str | None = Field(None, description="the areas that an earlier sortie left")
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,10 @@ class Site:
     lists: dict[str, Points]
     left_out: tuple[LeftOut, ...]
     notes: tuple[str, ...]
+    target_weights: tuple[float, ...]
+    prior: Prior | None
+    base: Points | None
+    unsearched: tuple[Region, ...] | None  # empty when nothing is left to search
 
     @property
     def name(self) -> str:
@@ -95,15 +106,50 @@ def load_site(path: str | Path) -> Site:
         raise survey.refusal(f"no place in it is {FENCE_MARGIN_M:g} m clear of the fence and its keep-outs")
 
     files = {
-        key: surveyed(name) for key in (*POINT_LISTS, "pads") if (name := getattr(settings, key)) is not None
+        key: surveyed(name)
+        for key in (*POINT_LISTS, "pads", "base", "prior")
+        if (name := getattr(settings, key)) is not None
     }
     chosen = chosen_points(files, areas.decided)
-    lists = {key: read_points(files[key], chosen[key], origin, fence) for key in files if key != "pads"}
+    taken = {each for features in chosen.values() for each in features}
+    left_out = [each for each in areas.left_out + zones.left_out if each.feature not in taken]
+    for file in dict.fromkeys(files[key].path for key in ("base", "prior") if key in files):
+        unused = [each for each in surveys[file].features if each not in taken and each not in areas.decided]
+        left_out += map(set_aside, named(unused))
+
+    weights: dict[Feature, float] = {}
+    if "targets" in files:
+        weights, weightless = weighed(files["targets"], chosen["targets"])
+        chosen["targets"] = tuple(weights)
+        left_out += weightless
+    lists = {key: read_points(files[key], chosen[key], origin, fence) for key in files if key in POINT_LISTS}
     pads = read_pads(files["pads"], chosen["pads"], origin, fence) if "pads" in files else None
-    taken = {each for points in (*lists.values(), pads) if points for each in points.features}
-    left_out = tuple(each for each in areas.left_out + zones.left_out if each.feature not in taken)
-    notes = tuple(note for each in surveys.values() for note in each.notes)
-    return Site(path, settings, origin, fence, tuple(zones.parts), pads, lists, left_out, notes)
+    base = read_base(files["base"], chosen["base"], origin, fence) if "base" in files else None
+    prior = unsearched = None
+    if "prior" in files:
+        prior, dropped = read_prior(files["prior"], chosen["prior"], origin, fence)
+        left_out += dropped
+    if settings.unsearched is not None:
+        ground = surveyed(settings.unsearched)
+        if any(ground is each for each in (survey, zones_file, *files.values())):
+            raise ground.refusal("all its areas would count as unsearched: give unsearched a file of its own")
+        unsearched, dropped = read_unsearched(ground, origin, fence)
+        left_out += dropped
+    return Site(
+        path=path,
+        settings=settings,
+        origin=origin,
+        fence=fence,
+        keep_in_parts=tuple(zones.parts),
+        pads=pads,
+        lists=lists,
+        left_out=tuple(left_out),
+        notes=tuple(note for each in surveys.values() for note in each.notes),
+        target_weights=tuple(weights.values()),
+        prior=prior,
+        base=base,
+        unsearched=unsearched,
+    )
 
 
 def _check_role_names(path: Path, areas: Areas) -> None:

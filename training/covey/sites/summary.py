@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
+import shapely
 
+from covey.sites.fencing import local
 from covey.sites.geometry import Zone
 from covey.sites.points import Points
+from covey.sites.prior import Gaussian
+from covey.sites.regions import Region
 from covey.sites.site import Site
-from covey.sites.survey import listed, quoted
+from covey.sites.survey import Feature, listed, quoted
+from covey.sites.unsearched import NOTHING_LEFT
 from covey.terminal import aligned, counted
 
 MOST_ROWS = 20  # of one list, in a terminal
@@ -20,7 +25,21 @@ def zones(site: Site) -> list[tuple[Zone, str]]:
 
 
 def point_lists(site: Site) -> dict[str, Points]:
-    return ({"pads": site.pads} if site.pads else {}) | site.lists
+    lists = {"pads": site.pads, **site.lists, "base": site.base, "prior": _prior_points(site)}
+    return {key: points for key, points in lists.items() if points}
+
+
+def _prior_points(site: Site) -> Points | None:
+    """Its Gaussians and its circles' centres, on the ground."""
+    features = (
+        tuple(each.feature for each in site.prior.parts if each.feature.shape == "point")
+        if site.prior
+        else ()
+    )
+    if not features:
+        return None
+    spots = local(site.origin, [each.rings[0][0] for each in features])
+    return Points(features, np.pad(spots, ((0, 0), (0, 1))))
 
 
 def as_object(site: Site) -> dict[str, Any]:
@@ -44,8 +63,27 @@ def as_object(site: Site) -> dict[str, Any]:
         ],
         "points": {key: _rows(points) for key, points in lists.items()},
         "point_names": {key: list(points.names) for key, points in lists.items()},
+        "target_weights": list(site.target_weights),
+        "prior": [_prior_part(each) for each in site.prior.parts] if site.prior else None,
+        "unsearched": None if site.unsearched is None else [_region(each) for each in site.unsearched],
         "left_out": [{"name": each.name, "reason": each.reason} for each in site.left_out],
         "notes": list(site.notes),
+    }
+
+
+def _region(region: Region) -> dict[str, Any]:
+    return {"name": region.name, "area_m2": round(region.shape.area, 1), "radius_m": region.radius_m}
+
+
+def _prior_part(part: Gaussian | Region) -> dict[str, Any]:
+    if isinstance(part, Region):
+        return _region(part) | {"sigma_m": None, "weight": part.weight}
+    return {
+        "name": part.name,
+        "area_m2": None,
+        "radius_m": None,
+        "sigma_m": part.sigma_m,
+        "weight": part.weight,
     }
 
 
@@ -63,12 +101,8 @@ def listing(site: Site) -> str:
         "areas:",
         *aligned([_area_row(area) for area in read["areas"]]),
     ]
-    for key, rows in read["points"].items():
-        named = list(zip(read["point_names"][key], rows, strict=True))[:MOST_ROWS]
-        lines.append(f"{key}: {len(rows):,}")
-        lines += aligned(
-            [(name, f"{lat:.7f}, {lon:.7f}", f"{up:.4g} m up") for name, (lat, lon, up) in named]
-        )
+    for key, rows in tables(site).items():
+        lines += [f"{key}: {len(rows):,}" if rows else f"{key}: {NOTHING_LEFT}", *aligned(rows[:MOST_ROWS])]
         if len(rows) > MOST_ROWS:
             lines.append(f"  and {len(rows) - MOST_ROWS:,} more: see --json")
     if site.left_out:
@@ -76,9 +110,41 @@ def listing(site: Site) -> str:
     return "\n".join(lines + [f"note: {note}" for note in site.notes])
 
 
+def tables(site: Site) -> dict[str, list[tuple[str, ...]]]:
+    """Each list's rows as text, with the name first."""
+    rows: dict[str, list[tuple[str, ...]]] = {
+        key: [
+            (each.name, _lat_lon(each), f"{up_m:.4g} m up")
+            for each, up_m in zip(points.features, points.enu_m[:, 2].round(3), strict=True)
+        ]
+        for key, points in point_lists(site).items()
+    }
+    if set(site.target_weights) - {1}:
+        weighed = zip(rows["targets"], site.target_weights, strict=True)
+        rows["targets"] = [(*row, f"weight {weight:g}") for row, weight in weighed]
+    if site.prior:
+        rows["prior"] = [
+            (each.name, _lat_lon(each.feature), _size(_prior_part(each)), f"weight {each.weight:g}")
+            for each in site.prior.parts
+        ]
+    if site.unsearched is not None:
+        rows["unsearched"] = [(each.name, _size(_region(each))) for each in site.unsearched]
+    return rows
+
+
+def _lat_lon(feature: Feature) -> str:
+    return "{:.7f}, {:.7f}".format(*feature.rings[0][0]) if feature.shape == "point" else "an area"
+
+
+def _size(part: dict[str, Any]) -> str:
+    if part.get("sigma_m"):
+        return f"sigma {part['sigma_m']:.5g} m"
+    circle = f", a circle of radius {part['radius_m']:.5g} m" if part["radius_m"] else ""
+    return f"{part['area_m2']:,.0f} m²{circle}"
+
+
 def _area_row(area: dict[str, Any]) -> tuple[str, ...]:
-    circle = f", a circle of radius {area['radius_m']:.5g} m" if area["radius_m"] else ""
-    return area["role"], area["name"], f"{area['area_m2']:,.0f} m²{circle}"
+    return area["role"], area["name"], _size(area)
 
 
 def one_line(site: Site) -> str:
@@ -86,7 +152,16 @@ def one_line(site: Site) -> str:
     counts += [
         counted(len(points.names), key.removesuffix("s").replace("_", " "))
         for key, points in point_lists(site).items()
+        if key != "prior"
     ]
+    if site.prior:
+        kinds = {"cluster": site.prior.clusters, "area": site.prior.areas}
+        counts.append(
+            "a prior of " + " and ".join(counted(len(some), kind) for kind, some in kinds.items() if some)
+        )
+    if site.unsearched is not None:
+        ground = shapely.union_all([each.shape for each in site.unsearched]).intersection(site.fence.free)
+        counts.append(f"{ground.area:,.0f} m² unsearched" if site.unsearched else NOTHING_LEFT)
     parts = [f"site {quoted(site.name)} at {_place(site)}: {', '.join(counts)}", *site.notes]
     if site.left_out:
         parts.append(f"left out: {listed([each.name for each in site.left_out])} (covey site says why)")
