@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from covey.algorithms.base import Algorithm
 from covey.algorithms.registry import find_algorithm
-from covey.config import merged, read_toml
+from covey.config import MAX_CONFIG_BYTES, merged, read_toml
 from covey.datasets import store
 from covey.datasets.make import write_dataset
 from covey.errors import InputError
@@ -25,7 +25,7 @@ from covey.runs.loop import Job, Loop
 from covey.runs.progress import show_progress
 from covey.runs.records import CONFIG, CURVES, POLICY, STAGES, read_config
 from covey.runs.workers import Workers, join_torchrun, start_workers
-from covey.tasks.registry import make_task
+from covey.tasks.registry import make_task, without_replaced_site
 from covey.tasks.site_fit import fit_to_site
 
 LOCK = ".covey-run"
@@ -171,7 +171,21 @@ def on_site(given: dict[str, Any], site: str | Path | None) -> tuple[dict[str, A
     config = resolve(given)
     task = make_task(config.task, config.rules)
     layout, notices = fit_to_site(site, task, task.spec)
-    return merged(given, {"rules": layout.rules}), notices
+    sited = {"rules": layout.rules}
+    given = merged(_ready_for(given, sited), sited)
+    if task.spec.mission and len(resolve(given).to_toml().encode()) > MAX_CONFIG_BYTES:
+        raise InputError(
+            f"{site} is too detailed to train on: the run's {CONFIG} would pass {MAX_CONFIG_BYTES:,} bytes,"
+            " and could not be read again. Simplify its areas, or use fewer points"
+        )
+    return given, notices
+
+
+def _ready_for(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A config without its site, if `given` brings another."""
+    if not isinstance(rules := table.get("rules"), Mapping):
+        return dict(table)
+    return {**table, "rules": without_replaced_site(rules, given.get("rules", {}))}
 
 
 def check_sources(config: TrainConfig, folder: Path) -> None:
@@ -215,8 +229,10 @@ def _resumed(folder: Path, given: Mapping[str, Any]) -> TrainConfig:
             raise InputError(
                 f"the run in {folder} has {key} = {name!r:.80}: if you trust that code, give it again"
             )
-    recorded, asked = resolve(table), resolve(table, given)
+    recorded, asked = resolve(table), resolve(_ready_for(table, given), given)
     for key, value in asked.differences(recorded):
+        if key.split(".")[:2] == ["rules", "site"]:  # its value may fill pages
+            raise InputError(f"cannot resume with this {key}: the run in {folder} began with another")
         if key not in ("device", "threads"):
             raise InputError(
                 f"cannot resume with {key} = {value}: the run in {folder} began with another value"

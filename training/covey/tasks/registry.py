@@ -56,6 +56,14 @@ def make_task(name: str, rules: Mapping[str, Any] | None = None, num_envs: int =
     return task_type(task_type.Rules.parse(rules or {}, "rules."), num_envs)
 
 
+def without_replaced_site(own: Mapping[str, Any], rules: Mapping[str, Any]) -> dict[str, Any]:
+    """`own`, ready for `rules` to be merged over it. A whole site must inherit nothing from another."""
+    match rules:
+        case {"site": {"fence": {"keep_in": {"vertices": _}}}}:
+            return {key: value for key, value in own.items() if key != "site"}
+    return dict(own)
+
+
 def task_for_policy(
     info: "PolicyInfo", named: str | None = None, rules: Mapping[str, Any] | None = None, num_envs: int = 1
 ) -> "Task":
@@ -71,6 +79,7 @@ def task_for_policy(
         )
     # The rules of the task `data` only describe its data set's spaces.
     own = {} if info.task == DATA and named not in (None, DATA) else info.rules
+    own = without_replaced_site(own, rules or {})
     changes = merged({key: own.get(key) for key in rules or {}}, rules or {})
     task = make_task(named or info.task, own | changes, num_envs)
     for part in ("observation_names", "action_names"):

@@ -1,4 +1,4 @@
-"""Lays a task out on a site. The task stays the same game: only its scale, place and points change."""
+"""Lays a task out on a site. A game stays the same game: only its scale, place and points change."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from covey.sites.boxes import Room
 from covey.sites.distances import FENCE_MARGIN_M, SEPARATION_M
 from covey.sites.geometry import Fence, Zone, inset, largest_part
 from covey.sites.layout import Layout, Placement
+from covey.tasks.mission_fit import lay_out_mission, mission_notices
 
 if TYPE_CHECKING:
     from covey.sites.points import Points
@@ -51,6 +52,8 @@ def lay_out(site: str | Path | Site | None, task: Task) -> Layout:
         from covey.sites.site import load_site
 
         site = load_site(site)
+    if task.spec.mission:
+        return lay_out_mission(site, task)
     known = type(task.rules).model_fields
     rule = task.site_points or next((name for name in _LISTS if name in known), None)
     if rule is not None and rule not in known:
@@ -94,6 +97,8 @@ def fit_to_site(path: str | Path, task: Task, trained: Spec) -> tuple[Layout, tu
 
     site = load_site(path)
     layout = lay_out(site, task)
+    if task.spec.mission:
+        return layout, (one_line(site), *mission_notices(site, task, layout))
     assert task.spec.flight
     fitted = FlightScale(**layout.rules["flight"]) if "flight" in layout.rules else task.spec.flight
     own, here = (trained.flight or task.spec.flight).metres_per_unit, fitted.metres_per_unit
