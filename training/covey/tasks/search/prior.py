@@ -71,7 +71,9 @@ def _prior(site: MissionSite, grid: np.void) -> np.ndarray:
         if not likely.sum() > 0:
             raise InputError("none of the site's prior lies inside its fence")
         prior = likely * ((1 - UNIFORM_SHARE) / likely.sum()) + free * (UNIFORM_SHARE / free.sum())
-    if site.unsearched is not None:
+    if site.unsearched == ():
+        raise InputError("the site's unsearched file is empty: nothing is left to search")
+    if site.unsearched:
         prior = prior * cells_in(shapely.union_all([patch.polygon for patch in site.unsearched]), grid)
         if not prior.any():
             raise InputError("none of the site's unsearched ground lies inside its fence")
@@ -84,11 +86,16 @@ def _mixture(site: MissionSite, grid: np.void) -> np.ndarray:
     east, north = (table[:, :2] - (grid["corner"].real, grid["corner"].imag)).T / grid["cell_m"]
     sigmas = np.maximum(table[:, 2:3] / grid["cell_m"], 0.5)
     along_rows, along_columns = (
-        np.exp(-0.5 * np.minimum(((np.arange(count) + 0.5 - means[:, None]) / sigmas) ** 2, 60)) / sigmas
+        _bell((np.arange(count) + 0.5 - means[:, None]) / sigmas) / sigmas
         for count, means in ((grid["rows"], north), (grid["columns"], east))
     )
     weighted = along_rows.T * table[:, 3] / (2 * np.pi)
     return np.einsum("rk,kc->rc", weighted.astype(np.float32), along_columns.astype(np.float32))
+
+
+def _bell(deviations: np.ndarray) -> np.ndarray:
+    """Its far tails are cut off: numbers that small are slow to multiply."""
+    return np.exp(-0.5 * deviations**2) * (np.abs(deviations) < 7)
 
 
 def _spread(patch: Patch, grid: np.void) -> np.ndarray:
