@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from covey.tasks.registry import BUILT_IN
+from covey.tasks.registry import BUILT_IN, find_task
 
 FLOORS = [
     "policy",
@@ -80,6 +80,8 @@ def test_no_code_names_a_task_outside_its_folder(root):
         texts = {
             node.value for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Constant)
         }
+        if file.parent.name in BUILT_IN:  # a task's own script may be called what another task is
+            texts -= find_task(file.parent.name).baselines.keys()
         assert not [name for name in texts & BUILT_IN.keys() if name.partition("-")[0] != file.parent.name], (
             file
         )

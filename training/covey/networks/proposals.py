@@ -12,7 +12,7 @@ _SHARPNESS = 4.0  # proposals differ little, and the best must stand out among m
 
 
 class ProposalNetwork(nn.Module):
-    """A CommNet turns the vehicle's own features, the mean of its proposals and its messages into a context."""
+    """A CommNet makes a context of the vehicle's own features, its mean proposal and its messages."""
 
     def __init__(self, spec: Spec, settings: CommNetShape) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ def mown(roads: Roads, wanted: Wanted, pitch_m: float, start: complex, speed_m_s
 
 
 def shared_out(roads: Roads, path: np.ndarray, pads: np.ndarray) -> list[np.ndarray]:
-    """A piece of the path for each pad, such that all are done and home at about the same time."""
+    """A piece of the path for each pad, such that all are done at about the same time."""
     if len(path) < 2:
         return [path] * len(pads)
     along_m = np.concatenate([[0], legs_m(roads, path).cumsum()])
@@ -42,7 +42,6 @@ def shared_out(roads: Roads, path: np.ndarray, pads: np.ndarray) -> list[np.ndar
         between = path[(along_m > cuts_m[index]) & (along_m < cuts_m[index + 1])]
         piece = np.concatenate([cuts[index : index + 1], between, cuts[index + 1 : index + 2]])
         pieces.append(piece if abs(piece[0] - base) <= abs(piece[-1] - base) else piece[::-1])
-    # The lowest layer is the first to leave, but pads are too near each other for the order to matter.
     return pieces
 
 

@@ -65,6 +65,7 @@ class Onboard(Arrays, ABC):
         self.spare_s = np.zeros(shape)
         self.working = np.zeros(shape, bool)  # on task, and at its height
         self.steps = np.zeros(briefing.num_envs, np.int64)
+        self.training = False
         self.script_memory: dict[int, Any] = {}  # by episode
 
     def reset(self, envs: Envs) -> None:
@@ -166,6 +167,8 @@ def _sense(
             own, trail = team[env, held, me], trails[env, held, me]
             own["position"], own["velocity"] = position[row, held], velocity[row, held]
             own["step"], own["on_task"] = step, on_task[row, held]
+            for peer in team[env, held]:
+                peer["step"] = min(peer["step"], step)
             if step >= own["points"]:
                 trail[own["points"] : step + 1] = np.nan  # a real vehicle may have missed a step
                 if at_height[row, held]:

@@ -38,7 +38,7 @@ class ProposingOnboard(Onboard):
 
     @abstractmethod
     def propose(self, envs: Envs) -> None:
-        """Fill in `features` and `proposed` for the vehicles that are `working`. They start as zero and NaN."""
+        """Fill in `features` and `proposed` for the vehicles that are `working`."""
 
     def reset(self, envs: Envs) -> None:
         super().reset(envs)

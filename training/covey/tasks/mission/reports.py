@@ -22,6 +22,7 @@ OWN_POINTS = 2  # always sent, so that one lost report leaves no gap
 ROOM_FOR_PIECES = 300  # numbers: a small team's report then fits one Ethernet frame
 CHANNEL = 999  # of the radio model
 NOBODY = 2**30
+_ABSURD = 1e7  # NaN fails a comparison with it too
 
 VEHICLE = np.dtype(
     [
@@ -101,7 +102,7 @@ def absorb(me: int, team: np.ndarray, trails: np.ndarray, report: np.ndarray) ->
     if len(report) < HEAD + vehicles or not (0 <= report[SENDER] < vehicles and 0 <= report[STEP] < steps):
         return
     sender, step = team[int(report[SENDER])], int(report[STEP])
-    if int(report[SENDER]) == me or not math.isfinite(report[: HEAD + vehicles].sum()):
+    if int(report[SENDER]) == me or not np.abs(report[: HEAD + vehicles]).sum() < _ABSURD:
         return
     if step >= sender["step"]:
         sender["step"], sender["on_task"] = step, report[2] > 0
@@ -114,7 +115,9 @@ def absorb(me: int, team: np.ndarray, trails: np.ndarray, report: np.ndarray) ->
         whose, first, count = report[at], report[at + 1], report[at + 2]
         at += PIECE_HEAD
         if not (
-            0 <= whose < vehicles and first >= 0 and 0 < count <= min(steps - first, (len(report) - at) / 2)
+            0 <= whose < vehicles
+            and first >= 0
+            and 0 < count <= min(step + 1 - first, (len(report) - at) / 2)
         ):
             return
         if int(whose) != me:
@@ -129,7 +132,8 @@ def _extend(known: np.void, trail: np.ndarray, first: int, numbers: np.ndarray) 
     if not first <= known["points"] < stop:
         return
     for step in range(known["points"], stop):
-        trail[step] = complex(numbers[2 * (step - first)], numbers[2 * (step - first) + 1])
+        east, north = numbers[2 * (step - first)], numbers[2 * (step - first) + 1]
+        trail[step] = complex(east, north) if abs(east) + abs(north) < _ABSURD else np.nan
     known["points"] = stop
     if stop - 1 > known["step"] and np.isfinite(trail[stop - 1]):  # news of it by way of a third vehicle
         known["step"], known["velocity"] = stop - 1, 0

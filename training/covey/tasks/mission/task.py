@@ -115,6 +115,7 @@ class Mission(Task):
             self.reset_world(env, site, _generator(key, _WORLD))
         self.seconds[envs] = self.heights_m[envs] = 0
         self.spots[envs] = self.briefing.pads[envs]
+        self.onboard.training = self.training
         self.onboard.reset(envs)
         self._sense(envs)
 
@@ -139,7 +140,7 @@ class Mission(Task):
         self._sense(self._all)
 
     def pass_a_second(self, spots: np.ndarray, heights_m: np.ndarray, alive: NDArray[np.bool_]) -> None:
-        """The vehicles [envs, vehicles] have got here. In flight, the ground calls this in place of `move`."""
+        """The vehicles [envs, vehicles] have got here. In flight, this stands in for `move`."""
         lowest_m = self.rules.height_m - sortie.SEES_FROM_BELOW_M
         seeing = alive & (np.minimum(heights_m, self.heights_m) >= lowest_m)
         self.seconds += 1

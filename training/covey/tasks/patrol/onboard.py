@@ -158,9 +158,10 @@ def _propose_one(
     for index, place in enumerate(places):
         distance_m = length(place["spot"] - here)
         value = worth[index] / (distance_m + 0.5 * mean_leg_m)
-        if value > values[NEAR] and index != candidates[KEEP_COURSE]:
-            if distance_m + length(place["spot"] - pad) - 2 * radius_m < spare_m + home_m:
-                proposals.keep_best(values[near], candidates[near], value, index)
+        if value <= values[NEAR] or index == candidates[KEEP_COURSE]:
+            continue
+        if distance_m + length(place["spot"] - pad) - 2 * radius_m < spare_m + home_m:
+            proposals.keep_best(values[near], candidates[near], value, index)
     for index in range(0, len(places), stride):
         spot = places[index]["spot"]
         reachable = length(spot - here) + length(spot - pad) < spare_m + home_m

@@ -112,7 +112,7 @@ def keep_best(values: np.ndarray, chosen: np.ndarray, value: float, index: int) 
 def chain(
     places: np.ndarray, worth: np.ndarray, round_: np.void, first: int, heading: complex, first_m: float
 ) -> tuple[int, float, float, float]:
-    """The best place after `first`, and the rates of two and of four places taken greedily, and of the tour."""
+    """The best place after `first`, and the rates of a greedy two, a greedy four, and the tour."""
     radius_m, offset_m = round_["radius_m"], 0.3 * round_["leg_m"]
     visited, direction = np.full(4, first), heading
     gained, flown_m, rate_of_two = worth[first], first_m + offset_m, 0.0

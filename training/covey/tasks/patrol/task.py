@@ -84,7 +84,7 @@ class Patrol(Mission):
         return -unscored / (self.spec.step_s * self.spec.max_steps)
 
     def own_rewards(self, team_rewards: np.ndarray) -> np.ndarray:
-        """The idleness that each has ended. Discounted, the team's sum is minus its idleness, plus a constant."""
+        """The idleness that each has ended. With a discount, to end more of it is to keep it lower."""
         return self.credits
 
     def metrics(self, envs: Envs) -> dict[str, np.ndarray]:

@@ -19,29 +19,38 @@ if TYPE_CHECKING:
 # Each was tuned for its own best score.
 LANE_PITCH = 1.95  # footprint radii
 LANE_REACH_M = 6.0
-INFORMED_SHARE = 0.7  # of the ground that the team could search in its whole sortie
-SPIRAL_PITCH, SPIRAL_HORIZON = 2.0, 0.45  # the second is the share of the sortie that vehicles are dealt for
+INFORMED_SHARE = 0.2  # of the ground that the team could search in its whole sortie
+SPIRAL_PITCH, SPIRAL_HORIZON = 2.0, 0.6  # the second is the share of the sortie that vehicles are dealt for
 GREEDY_LINES, GREEDY_LINE_M, GREEDY_STATION_M = 24, 960.0, 16.0
-GREEDY_DISCOUNT, GREEDY_TURN_COST, GREEDY_CROWDING = 0.9, 0.2, 1.0
+GREEDY_DISCOUNT, GREEDY_TURN_COST, GREEDY_CROWDING = 0.8, 0.4, 1.0
 
 
 def lawnmower(onboard: "SearchOnboard") -> None:
     """Lanes over the whole area, shared out evenly."""
-    waypoints.follow(onboard, partial(_mow, share=np.inf), LANE_REACH_M)
+    onboard.finish(mow(onboard))
+
+
+def mow(onboard: "SearchOnboard", envs: list[int] | None = None) -> np.ndarray:
+    """Returns the vehicles that have no lanes left."""
+    return waypoints.follow(onboard, partial(_mow, share=np.inf), LANE_REACH_M, envs=envs)
 
 
 def informed(onboard: "SearchOnboard") -> None:
     """A lawnmower over the likeliest ground that the team has time for, and then `greedy`."""
-    waypoints.follow(onboard, partial(_mow, share=INFORMED_SHARE), LANE_REACH_M, afterwards=greedy)
+    _greedy(onboard, waypoints.follow(onboard, partial(_mow, share=INFORMED_SHARE), LANE_REACH_M))
 
 
 def spiral(onboard: "SearchOnboard") -> None:
-    """Outwards from the prior's peaks. Vehicles that share a peak fly interleaved arms."""
-    waypoints.follow(onboard, _spirals, 2 * LANE_REACH_M)
+    """Outwards from the prior's peaks. Vehicles that share a peak fly interleaved arms. Then `greedy`."""
+    _greedy(onboard, waypoints.follow(onboard, _spirals, 2 * LANE_REACH_M))
 
 
 def greedy(onboard: "SearchOnboard") -> None:
     """The best of a fan of straight lines on its own map, with what is near counting most."""
+    _greedy(onboard, onboard.working)
+
+
+def _greedy(onboard: "SearchOnboard", which: np.ndarray) -> None:
     briefing = onboard.briefing
     given = (
         briefing.charts,
@@ -51,7 +60,8 @@ def greedy(onboard: "SearchOnboard") -> None:
         onboard.team,
         *onboard.maps,
     )
-    onboard.head_for(..., _best_lines(*given, GREEDY_DISCOUNT, GREEDY_TURN_COST, GREEDY_CROWDING))
+    goals = _best_lines(which, *given, GREEDY_DISCOUNT, GREEDY_TURN_COST, GREEDY_CROWDING)
+    onboard.head_for(which, goals[which])
 
 
 def _mow(briefing: SearchBriefing, env: int, share: float) -> list[np.ndarray]:
@@ -100,6 +110,7 @@ def _within(walls: np.ndarray, spots: np.ndarray) -> np.ndarray:
 
 @kernel
 def _best_lines(
+    which: np.ndarray,
     charts: Charts,
     speeds_m_s: np.ndarray,
     step_s: float,
@@ -119,6 +130,8 @@ def _best_lines(
     for env, grid in enumerate(grids):
         walls, corner, scale = roads_at(charts, env).walls, grid["corner"], 1 / grid["cell_m"]
         for held, me in enumerate(numbers):
+            if not which[env, held]:
+                continue
             known = team[env, held]
             own = map_of(grid, prior[env], left[env, held], blocks[env, held], regions[env, held])
             start, ahead = (
@@ -141,7 +154,7 @@ def _best_lines(
                 richest % own.regions.shape[1] + 0.5, richest // own.regions.shape[1] + 0.5
             )
             goals[env, held], most = corner + middle / scale, 0.0
-            for line in range(GREEDY_LINES * known[me]["on_task"]):
+            for line in range(GREEDY_LINES):
                 heading = ahead * np.exp(2j * np.pi * line / GREEDY_LINES)
                 room_m = GREEDY_LINE_M * clear_share(walls, start, GREEDY_LINE_M * heading)
                 value, moment, weight = 0.0, 0.0, 1 - turn_cost * length(heading - ahead) / 2

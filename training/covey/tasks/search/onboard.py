@@ -24,7 +24,7 @@ from covey.tasks.search.proposals import (
     TURNS,
     at,
 )
-from covey.tasks.search.stations import ARRIVED, Outlook, choose_station
+from covey.tasks.search.stations import ARRIVED, Outlook, choose_station, first_stations
 from covey.world.plane import clear_share, dot, inside, length, squared, unit
 from covey.world.response import ACCELERATION_M_S2
 from covey.world.routes import Roads, route
@@ -35,7 +35,9 @@ LINE_S = 9.0  # how far a heading leads
 LEAST_ROOM_M = 4.0
 RECONSIDER_STEPS = 5  # vehicles take turns at it, so that they do not all leave a place at once
 ON_THE_WAY = math.cos(math.radians(25))
-EFFICIENCY = 0.85  # of a real sweep
+SWEEP_CROSSINGS = REGION / (2 * RADIUS * 0.85)  # to search a region, with a real sweep's overlap
+MOWABLE = 0.6  # of swath × speed × the sortie: the rest goes on the climb, the way out and home, and turns
+AT_WORK = 0.88  # of a sortie; the rest is the climb and the landing
 _OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
 _TURN = EACH_FEATURES.index("turn")
 
@@ -54,6 +56,7 @@ class SearchOnboard(ProposingOnboard):
         shape = self.goals.shape
         self.left = np.zeros((*shape, 0), np.uint8)
         self.blocks, self.regions = np.zeros((*shape, 0)), np.zeros((*shape, 0))
+        self._dealt = np.zeros(shape[0], bool)  # the first stations
 
     @property
     def maps(self) -> tuple[np.ndarray, ...]:
@@ -67,6 +70,7 @@ class SearchOnboard(ProposingOnboard):
         self.regions = widened(self.regions, held, cells // REGION**2)
         self.regions[envs] = 0
         _clear(envs, *self.maps)
+        self._dealt[envs] = False
 
     def update_map(self, envs: Envs) -> None:
         _draw_trails(envs, self.team, self.trails, *self.maps)
@@ -74,9 +78,44 @@ class SearchOnboard(ProposingOnboard):
 
     def propose(self, envs: Envs) -> None:
         briefing, rules = self.briefing, self.rules
+        for env in envs[~self._dealt[envs]].tolist():
+            self._deal_stations(env)
         given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
         known = self.numbers, self.team, self.working, self.spare_s, self.goals
         _propose(envs, *given, *known, rules.step_s, rules.sortie_s, *self.maps, self.features, self.proposed)
+        if mown := [env for env in envs.tolist() if self._mows_first(env)]:
+            on_lanes = ~baselines.mow(self, mown)
+            self.proposed[on_lanes], self.goals["intent"][on_lanes] = np.nan, np.nan
+            self.proposed[on_lanes, KEEP_COURSE] = self.goals["spot"][on_lanes]
+
+    def _mows_first(self, env: int) -> bool:
+        """On a uniform prior that the team can cover, nothing beats lanes. The policy takes what they leave.
+
+        In training it has such sites to itself, since it would learn nothing on the lanes.
+        """
+        briefing, rules = self.briefing, self.rules
+        if self.training or not rules.lanes_first:
+            return False
+        site, swath_m = briefing.sites[env], 2 * briefing.footprint_radius_m[env]
+        reach_m2 = briefing.team[env] * swath_m * briefing.speed_m_s[env] * rules.sortie_s
+        return (
+            not (site.clusters or site.likely_areas or site.unsearched)
+            and site.fence.free.area < MOWABLE * reach_m2
+        )
+
+    def _deal_stations(self, env: int) -> None:
+        """Every vehicle works the same ones out from the briefing, so they need no radio."""
+        briefing, sortie_s, grid = self.briefing, self.rules.sortie_s, self.briefing.grids[env]
+        vehicles, corner, side_m = briefing.team[env], grid["corner"], REGION * grid["cell_m"]
+        prior = briefing.as_grid(env, briefing.prior[env])
+        regions = prior.reshape(len(prior) // REGION, REGION, -1, REGION).sum(axis=(1, 3), dtype=float)
+        crossing_s, pad = side_m / briefing.speed_m_s[env], (briefing.pads[env, 0] - corner) / side_m
+        times_s = crossing_s, SWEEP_CROSSINGS * crossing_s, AT_WORK * sortie_s, sortie_s, sortie_s
+        team = Outlook(np.zeros(vehicles, complex), np.zeros(vehicles), pad, *times_s)
+        stations = corner + side_m * np.resize(first_stations(regions, team), self.rules.vehicles)
+        self.goals["intent"][env], self._dealt[env] = stations[self.numbers], True
+        unheard = self.team["step"][env] == 0
+        self.team["goal"][env] = np.where(unheard, stations, self.team["goal"][env])
 
     def choose(self, actions: np.ndarray) -> None:
         if (changing := actions != KEEP_COURSE).any():
@@ -181,8 +220,7 @@ def _outlook(
             ready_s[count] = away / speed * (away > 1.5) - unheard_s
             count += 1
     home_by_s = spare_s + length(team[me]["position"] - pad_m) * scale / speed
-    sweeping_s = REGION / (2 * RADIUS * speed * EFFICIENCY)
-    times_s = 1 / speed, sweeping_s, home_by_s, sortie_s - step * step_s, sortie_s
+    times_s = 1 / speed, SWEEP_CROSSINGS / speed, home_by_s, sortie_s - step * step_s, sortie_s
     return Outlook(spots[:count], ready_s[:count], (pad_m - corner) * scale, *times_s)
 
 
@@ -227,7 +265,7 @@ def _propose_one(
     station = (goal_m["intent"] - corner) * scale
     if length(station - here) < ARRIVED * REGION:
         station = np.nan + 0j
-    if (step + me) % RECONSIDER_STEPS == 0 or length(goal - pad) == 0:
+    if (step + me) % RECONSIDER_STEPS == 0:
         outlook = _outlook(me, team, corner, scale / REGION, pad_m, speed / REGION, step_s, sortie_s, spare_s)
         station = REGION * choose_station(own.regions, outlook, here / REGION, station / REGION)
     goal_m["intent"], travelling, onward, to_station = (

@@ -47,6 +47,24 @@ def choose_station(regions: np.ndarray, team: Outlook, here: complex, station: c
 
 
 @kernel
+def first_stations(regions: np.ndarray, team: Outlook) -> np.ndarray:
+    """One for each vehicle, from the pads. Each in turn takes its best, given the others', twice over."""
+    pad, peaks = team.pad, _peaks(regions, PEAKS, team.pad, 0.0)
+    spots, ready_s = team.spots, team.ready_s
+    spots[:], ready_s[:] = pad, np.inf
+    for _ in range(2 * len(spots)):
+        best = spots[0]
+        worth, leftover = _play_out(regions, team, pad, best, peaks)
+        for place in np.concatenate((np.array([pad]), peaks, _peaks(leftover, LEFTOVERS, pad, 0.1))):
+            value, _ = _play_out(regions, team, pad, place, peaks)
+            if value > worth:
+                worth, best = value, place
+        spots[0], ready_s[0] = best, length(best - pad) * team.crossing_s
+        spots[:], ready_s[:] = np.roll(spots, -1), np.roll(ready_s, -1)
+    return spots
+
+
+@kernel
 def _peaks(regions: np.ndarray, count: int, here: complex, nearness: float) -> np.ndarray:
     left, found = regions.copy(), np.empty(count, np.complex128)
     for index in range(count):
@@ -70,7 +88,7 @@ def _peaks(regions: np.ndarray, count: int, here: complex, nearness: float) -> n
 def _play_out(
     regions: np.ndarray, team: Outlook, here: complex, place: complex, peaks: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """What the team would find, each taking the best region for the time that it costs; and what it leaves."""
+    """What the team would find and leave, were each to take the best region for the time it costs."""
     left, spots, ready_s = regions.copy(), team.spots.copy(), team.ready_s.copy()
     spots[0], ready_s[0] = place, length(place - here) * team.crossing_s
     rows, columns, worth = left.shape[0], left.shape[1], 0.0

@@ -27,6 +27,9 @@ LATE_CREDIT = 0.5  # what is found at the last second adds nothing to `mean_foun
 class SearchRules(MissionRules):
     clusters: tuple[int, int] = Field((3, 6), description="in a random site's prior; [0, 0] is uniform")
     sigma_m: Span = Field((70.0, 240.0), description="of those clusters")
+    lanes_first: bool = Field(
+        True, description="on a uniform prior, the policy begins with lawnmower's lanes"
+    )
     hidden: int = Field(5, ge=0, le=1000, description="things to find in simulation, drawn from the prior")
 
     @model_validator(mode="after")
