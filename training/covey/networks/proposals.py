@@ -26,6 +26,9 @@ class ProposalNetwork(nn.Module):
         self.encode, self.block = Dense(spec.action_features, width), Dense(width, width // 2)
         self.score = Dense(width // 2, 1)
         nn.init.orthogonal_(self.score.weight, 0.1)
+        # A planner may mark the proposal that it would take itself. Learning then starts from that choice.
+        names = [name.partition(".")[2] for name in spec.observation_names[-spec.action_features :]]
+        self.direct = nn.Parameter(torch.tensor([float(name == "recommended") for name in names]))
 
     def forward(self, observation: Tensor, hear: Hear | None = None) -> dict[str, Tensor]:
         own, each = (
@@ -34,5 +37,5 @@ class ProposalNetwork(nn.Module):
         )
         context = self.context(torch.cat([own, each.mean(1)], -1), hear)
         hidden = (self.encode(each) + context["values"][:, None]).relu()
-        scores = self.score(self.block(hidden, relu=True)).squeeze(-1)
+        scores = self.score(self.block(hidden, relu=True)).squeeze(-1) + each @ self.direct
         return {"values": _SHARPNESS * scores, "hidden": context["hidden"]}

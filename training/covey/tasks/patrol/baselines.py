@@ -7,8 +7,8 @@ import numpy as np
 from covey.compiled import kernel
 from covey.tasks.mission import lanes, waypoints
 from covey.tasks.mission.briefing import roads_at
-from covey.tasks.patrol.places import LATTICE_PITCH, PatrolBriefing
-from covey.tasks.patrol.proposals import leg_m
+from covey.tasks.patrol.places import LATTICE_PITCH, PatrolBriefing, tour_order
+from covey.tasks.patrol.proposals import REACH_M, leg_m, touch_point
 from covey.world.plane import length
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Each was tuned for its own best score.
 TOUR_REACH_M = 8.0
-GREEDY_OFFSET_LEGS, GREEDY_POWER = 0.3, 1.0
+GREEDY_OFFSET_LEGS, GREEDY_POWER = 0.0, 1.0
 PHASES = 24
 
 
@@ -28,6 +28,18 @@ def stations(onboard: "PatrolOnboard") -> None:
 def tour(onboard: "PatrolOnboard") -> None:
     """The vehicles space themselves evenly on a short tour through the places themselves."""
     waypoints.follow(onboard, _spaced_on_tour, TOUR_REACH_M, repeat=True)
+
+
+def scheduled(onboard: "PatrolOnboard") -> None:
+    """Each flies its part of a schedule that was annealed before take-off. With no schedule, it is `tour`."""
+    briefing, due = onboard.briefing, onboard.due(np.arange(len(onboard.goals)))
+    unscheduled = np.flatnonzero(briefing.schedules[:, 0, 0] < 0).tolist()
+    waypoints.follow(onboard, _spaced_on_tour, TOUR_REACH_M, repeat=True, envs=unscheduled)
+    positions = onboard.own["position"]
+    for env, held in zip(*np.nonzero(due[..., 0] >= 0), strict=True):
+        spot, then = briefing.places["spot"][env, due[env, held]]
+        touch = touch_point(positions[env, held], spot, then, briefing.rounds["radius_m"][env])
+        onboard.head_for((env, held), touch, then, REACH_M)
 
 
 def greedy(onboard: "PatrolOnboard") -> None:
@@ -60,10 +72,7 @@ def _spaced_on_tour(briefing: PatrolBriefing, env: int) -> list[np.ndarray]:
     places, roads, vehicles = briefing.places_of(env), roads_at(briefing.charts, env), briefing.team[env]
     base = briefing.pads[env, :vehicles].mean()
     if briefing.sites[env].targets:
-        order = [0]
-        while len(order) < len(places):
-            order.append(places["onward"][order[-1], 0])
-        path = places["spot"][order]
+        path = places["spot"][tour_order(places)]
     else:
         pitch_m = LATTICE_PITCH * briefing.footprint_radius_m[env]
         path = lanes.mown(roads, np.isfinite, pitch_m, base, briefing.speed_m_s[env])

@@ -13,11 +13,22 @@ from covey.tasks.mission.onboard import KEEP_COURSE, Script
 from covey.tasks.mission.proposing import ProposingOnboard
 from covey.tasks.patrol import baselines, proposals
 from covey.tasks.patrol.places import PatrolBriefing, see
-from covey.tasks.patrol.proposals import ACTIONS, EACH_FEATURES, FAR, NEAR, OWN_FEATURES, Peers, crowd, leg_m
+from covey.tasks.patrol.proposals import (
+    ACTIONS,
+    EACH_FEATURES,
+    FAR,
+    NEAR,
+    OWN_FEATURES,
+    REACH_M,
+    SCHEDULED,
+    Peers,
+    crowd,
+    leg_m,
+)
 from covey.world.plane import dot, length, unit
 from covey.world.routes import Roads, route_m
 
-REACH_M = 4.0
+JUST_SEEN_S = 4.0
 _OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
 
 
@@ -26,6 +37,7 @@ class PatrolOnboard(ProposingOnboard):
         "stations": baselines.stations,
         "tour": baselines.tour,
         "greedy": baselines.greedy,
+        "scheduled": baselines.scheduled,
     }
     actions, own_features, each_features = ACTIONS, OWN_FEATURES, EACH_FEATURES
 
@@ -33,23 +45,37 @@ class PatrolOnboard(ProposingOnboard):
         super().__init__(briefing, numbers)
         self.seen_s = np.zeros((*self.goals.shape, 0))
         self.targets = np.zeros(self.goals.shape, np.int64)  # the place that each is making for, or -1
+        self.visits = np.zeros(self.goals.shape, np.int64)  # of its schedule, that are done
         self.candidates = np.zeros(self.proposed.shape, np.int64)
         self.thens = np.zeros_like(self.proposed)
 
     def reset(self, envs: Envs) -> None:
         super().reset(envs)
         self.seen_s = widened(self.seen_s, len(self.numbers), self.briefing.places.shape[1])
-        self.seen_s[envs], self.targets[envs] = 0, -1
+        self.seen_s[envs], self.targets[envs], self.visits[envs] = 0, -1, 0
 
     def update_map(self, envs: Envs) -> None:
         places = self.briefing.places
         given = places["spot"], places["weight"], self.briefing.rounds, self.rules.step_s
         _note_visits(envs, *given, self.team, self.trails, self.seen_s)
 
+    def due(self, envs: Envs) -> np.ndarray:
+        """[all envs, held, 2]: the next two places on each schedule, or -1. One that was just seen is passed over."""
+        self.briefing.make_schedules(envs)
+        recent_s = np.maximum(self.steps * self.rules.step_s - JUST_SEEN_S, 0)
+        return _due(envs, self.briefing.schedules, self.numbers, self.seen_s, recent_s, self.visits)
+
     def propose(self, envs: Envs) -> None:
-        briefing = self.briefing
-        given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.places, briefing.rounds
-        known = self.numbers, self.team, self.working, self.seen_s, self.targets, self.spare_s
+        briefing, due = self.briefing, self.due(envs)
+        given = (
+            briefing.charts,
+            briefing.pads,
+            briefing.speed_m_s,
+            briefing.places,
+            briefing.rounds,
+            briefing.team,
+        )
+        known = self.numbers, self.team, self.working, self.seen_s, self.targets, due, self.spare_s
         times_s = self.rules.step_s, self.rules.sortie_s
         _propose(envs, *given, *known, *times_s, self.features, self.candidates, self.proposed, self.thens)
 
@@ -86,6 +112,27 @@ def _note_visits(
 
 
 @kernel
+def _due(
+    envs: Envs,
+    schedules: np.ndarray,
+    numbers: np.ndarray,
+    seen_s: np.ndarray,
+    recent_s: np.ndarray,
+    visits: np.ndarray,
+) -> np.ndarray:
+    due = np.full((*visits.shape, 2), -1)
+    for env in envs:
+        for held, me in enumerate(numbers):
+            route, visit = schedules[env, me], visits[env, held]
+            while route[visit] >= 0 and seen_s[env, held, route[visit]] > recent_s[env]:
+                visit += 1
+            visits[env, held] = visit
+            if route[visit] >= 0:
+                due[env, held, 0], due[env, held, 1] = route[visit], route[visit + (route[visit + 1] >= 0)]
+    return due
+
+
+@kernel
 def _propose(
     envs: Envs,
     charts: Charts,
@@ -93,11 +140,13 @@ def _propose(
     speeds_m_s: np.ndarray,
     places: np.ndarray,
     rounds: np.ndarray,
+    flying: np.ndarray,
     numbers: np.ndarray,
     team: np.ndarray,
     working: np.ndarray,
     seen_s: np.ndarray,
     targets: np.ndarray,
+    due: np.ndarray,
     spare_s: np.ndarray,
     step_s: float,
     sortie_s: float,
@@ -110,8 +159,8 @@ def _propose(
         roads, own_places = roads_at(charts, env), places[env, : rounds[env]["places"]]
         for held, me in enumerate(numbers):
             if working[env, held]:
-                given = roads, own_places, rounds[env], pads[env, me], speeds_m_s[env]
-                known = me, team[env, held], seen_s[env, held], targets[env, held]
+                given = roads, own_places, rounds[env], pads[env, me], speeds_m_s[env], flying[env]
+                known = me, team[env, held], seen_s[env, held], targets[env, held], due[env, held]
                 times_s = step_s, sortie_s, max(spare_s[env, held], 0.0)
                 outputs = features[env, held], candidates[env, held], proposed[env, held], thens[env, held]
                 _propose_one(*given, *known, *times_s, *outputs)
@@ -124,10 +173,12 @@ def _propose_one(
     round_: np.void,
     pad: complex,
     speed_m_s: float,
+    flying: int,
     me: int,
     team: np.ndarray,
     seen_s: np.ndarray,
     target: int,
+    due: np.ndarray,
     step_s: float,
     sortie_s: float,
     spare_s: float,
@@ -153,19 +204,20 @@ def _propose_one(
     values, stride = np.zeros(len(candidates)), 1 + len(places) // proposals.WIDE_SAMPLES
     candidates[:] = -1
     near, far = slice(1, 1 + NEAR), slice(1 + NEAR, 1 + NEAR + FAR)
-    if target >= 0 and worth[target] > 0:
+    candidates[SCHEDULED] = due[0]
+    if target >= 0 and target != due[0] and worth[target] > 0:
         candidates[KEEP_COURSE] = target
     for index, place in enumerate(places):
         distance_m = length(place["spot"] - here)
         value = worth[index] / (distance_m + 0.5 * mean_leg_m)
-        if value <= values[NEAR] or index == candidates[KEEP_COURSE]:
+        if value <= values[NEAR] or index == candidates[KEEP_COURSE] or index == due[0]:
             continue
         if distance_m + length(place["spot"] - pad) - 2 * radius_m < spare_m + home_m:
             proposals.keep_best(values[near], candidates[near], value, index)
     for index in range(0, len(places), stride):
         spot = places[index]["spot"]
         reachable = length(spot - here) + length(spot - pad) < spare_m + home_m
-        if reachable and not (candidates[: 1 + NEAR] == index).any():
+        if reachable and index != due[0] and not (candidates[: 1 + NEAR] == index).any():
             value = worth[index] / (
                 (length(spot - here) + beat_m) * (1 + 2 * crowd(peers, spot, beat_m / 2, False))
             )
@@ -184,6 +236,8 @@ def _propose_one(
             radius_m / mean_leg_m,
             heard / (heard + 3),
             crowd(peers, here, beat_m / 2, False),
+            (count + 1) / flying,
+            math.log1p(peers.unheard_s.max() / 60) if count else 0.0,
         )
     ):
         features[index] = value
@@ -195,7 +249,7 @@ def _propose_one(
         spot, direction = places[index]["spot"], unit(places[index]["spot"] - here)
         first_m = leg_m(here, heading, spot, radius_m) + route_m(roads, here, spot) - length(spot - here)
         after, of_two, of_four, on_tour = proposals.chain(places, worth, round_, index, direction, first_m)
-        then = places[after]["spot"]
+        then = places[due[1] if action == SCHEDULED else after]["spot"]
         proposed[action], thens[action] = proposals.touch_point(here, spot, then, radius_m), then
         lead_m, claimed = 4 * mean_leg_m, 0.0
         for peer, goal in enumerate(peers.goals):
@@ -219,7 +273,8 @@ def _propose_one(
                 crowd(peers, spot, beat_m / 2, False),
                 crowd(peers, spot, 1.2 * beat_m, False) / 2,
                 math.log1p(crowd(peers, spot, beat_m, True)),
-                1.0 * (action == KEEP_COURSE),
+                1.0 * (index == target),
+                1.5 * (action == SCHEDULED),
                 first_m / (first_m + spare_m + 1),
                 dot(direction, unit(pad - here)),
             )

@@ -10,12 +10,19 @@ from covey.compiled import kernel
 from covey.errors import InputError
 from covey.sites.mission_site import MissionSite
 from covey.tasks.mission.briefing import Briefing, roads_at, widened
-from covey.tasks.patrol.tours import short_tour
+from covey.tasks.mission.sortie import layers_m
+from covey.tasks.patrol import schedule
+from covey.tasks.patrol.tours import routes_between_m, short_tour
+from covey.world.battery import CLIMB_M_S, SINK_M_S, WINDING, arrival_s, drain_per_s, usable_s
 from covey.world.plane import nearest_on, squared
 
 NEIGHBOURS = 8
 MOST_PLACES = 10_000
 LATTICE_PITCH, LATTICE_RADIUS = 1.9, 0.7  # in footprint radii: a node stands for the ground round it
+CUT, TURN_S = (
+    0.9,
+    1.5,
+)  # what passing a place at a distance saves, in footprint radii, and what the turn costs
 
 PLACE = np.dtype(
     [
@@ -36,6 +43,8 @@ class PatrolBriefing(Briefing):
     def __init__(self, rules: Any, num_envs: int) -> None:
         super().__init__(rules, num_envs)
         self.places, self.rounds = np.zeros((num_envs, 0), PLACE), np.zeros(num_envs, ROUND)
+        self.schedules = np.zeros((num_envs, rules.vehicles, 1), np.int64)  # places; -1 past each one's end
+        self._scheduled = np.zeros(num_envs, bool)
 
     def load(self, env: int, site: MissionSite, footprint_radius_m: float, speed_m_s: float) -> None:
         super().load(env, site, footprint_radius_m, speed_m_s)
@@ -57,9 +66,46 @@ class PatrolBriefing(Briefing):
         leg_m = max(np.abs(spots[tour] - np.roll(spots[tour], 1)).mean(), footprint_radius_m)
         period_s = np.clip(leg_m * len(spots) / (len(site.pads) * speed_m_s), 10, self.rules.sortie_s)
         self.rounds[env] = len(spots), radius_m, leg_m, period_s
+        self.schedules[env], self._scheduled[env] = -1, not 2 < len(site.targets) <= schedule.MOST_PLACES
+
+    def make_schedules(self, envs: np.ndarray) -> None:
+        """Only those who follow one pay for it. There is none for a whole area, or for very many places."""
+        for env in envs[~self._scheduled[envs]].tolist():
+            site, places, rules, speed_m_s = (
+                self.sites[env],
+                self.places_of(env),
+                self.rules,
+                self.speed_m_s[env],
+            )
+            spots = np.append(places["spot"], self.pads[env, 0])
+            ways_m = np.maximum(
+                routes_between_m(roads_at(self.charts, env), spots) - CUT * self.footprint_radius_m[env], 0
+            )
+            heights_m = layers_m(rules, site)
+            home_by_s = usable_s(1.0, drain_per_s(60 * rules.endurance_minutes, rules.wind_m_s))
+            home_by_s -= heights_m.mean() / SINK_M_S + arrival_s(len(heights_m))
+            legs_s = ways_m / speed_m_s + TURN_S
+            legs_s[:, -1] *= WINDING
+            given = (
+                places["weight"].copy(),
+                places["neighbours"].copy(),
+                heights_m / CLIMB_M_S,
+                home_by_s,
+                rules.sortie_s,
+            )
+            routes = schedule.schedule(schedule.Problem(legs_s, *given), tour_order(places))
+            self.schedules = widened(self.schedules + 1, rules.vehicles, routes.shape[1] + 1) - 1
+            self.schedules[env, : len(routes), : routes.shape[1]], self._scheduled[env] = routes, True
 
     def places_of(self, env: int) -> np.ndarray:
         return self.places[env, : self.rounds["places"][env]]
+
+
+def tour_order(places: np.ndarray) -> np.ndarray:
+    order, onward = [0], places["onward"][:, 0].tolist()
+    while len(order) < len(places):
+        order.append(onward[order[-1]])
+    return np.array(order)
 
 
 def targets_of(site: MissionSite) -> tuple[np.ndarray, np.ndarray]:

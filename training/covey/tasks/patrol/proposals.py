@@ -9,7 +9,13 @@ from covey.compiled import kernel
 from covey.world.plane import dot, length, nearest_on, unit
 
 NEAR, FAR = 7, 3
-ACTIONS = ("keep_course", *(f"near_{n + 1}" for n in range(NEAR)), *(f"far_{n + 1}" for n in range(FAR)))
+SCHEDULED = 1 + NEAR + FAR
+ACTIONS = (
+    "keep_course",
+    *(f"near_{n + 1}" for n in range(NEAR)),
+    *(f"far_{n + 1}" for n in range(FAR)),
+    "scheduled",
+)
 # Times are in the tour's periods, distances in its mean legs, and a place's worth is its weighted idleness.
 OWN_FEATURES = (
     "time_left",
@@ -22,6 +28,8 @@ OWN_FEATURES = (
     "footprint",
     "peers_heard",
     "crowd_here",
+    "team_on_task",
+    "longest_unheard",
 )
 EACH_FEATURES = (
     "worth",
@@ -38,11 +46,13 @@ EACH_FEATURES = (
     "wide_crowd",
     "unheard_work",
     "same_place",
+    "recommended",  # by its schedule
     "share_of_range",
     "homeward",
 )
 WIDE_SAMPLES = 48
 TURN_M = 12.0  # what a right angle costs
+REACH_M = 4.0  # of the spot at which a place is passed
 TOUCH_MARGIN_M = 4.0  # it passes this far inside the distance from which a place is seen
 FORGETTING_S = 240.0  # an unheard peer may have moved on, or failed
 

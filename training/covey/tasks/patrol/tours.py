@@ -15,11 +15,7 @@ KICK_WORK = 1_000_000
 def short_tour(roads: Roads, spots: np.ndarray) -> np.ndarray:
     """The order of the spots: 2-opt, kicked out of each local optimum by swapping two stretches."""
     count = len(spots)
-    routed = count * (count <= MOST_ROUTED)
-    routes_m = np.zeros((routed, routed))
-    for one in range(routed):
-        for other in range(one):
-            routes_m[one, other] = routes_m[other, one] = route_m(roads, spots[one], spots[other])
+    routes_m = routes_between_m(roads, spots[: count * (count <= MOST_ROUTED)])
     best = _nearest_first(spots)
     least_m = _untangle(spots, routes_m, best)
     for kick in range(min(KICK_WORK // count**2, 4 * count) * (count > 4)):
@@ -29,6 +25,15 @@ def short_tour(roads: Roads, spots: np.ndarray) -> np.ndarray:
         if whole_m < least_m:
             best, least_m = order, whole_m
     return best
+
+
+@kernel
+def routes_between_m(roads: Roads, spots: np.ndarray) -> np.ndarray:
+    routes_m = np.zeros((len(spots), len(spots)))
+    for one in range(len(spots)):
+        for other in range(one):
+            routes_m[one, other] = routes_m[other, one] = route_m(roads, spots[one], spots[other])
+    return routes_m
 
 
 @kernel
