@@ -15,6 +15,7 @@ from covey.sites.distances import ENDURANCE_MINUTES, SEPARATION_M
 
 ARGUMENTS = {
     "policy": ("coverage", "a policy file, a run's folder, or a task with a shipped policy"),
+    "baseline": ("", "fly this script; policy is then a task"),
     "out": ("", "the folder for the recording and the report; default: a new dated one"),
     "vehicles": ("", "team size; default: the policy's"),
     "seed": ("0", "which episodes"),

@@ -26,7 +26,14 @@ class Partition(Model):
     steps: int = Field(1_000_000, ge=1, le=MAX_STEPS)
 
 
-class Reach(Model):
+class Cut(Model):
+    """For a while, nothing passes between the ground and any vehicle."""
+
+    from_s: float = Field(0.0, ge=0, description="since the take-off")
+    seconds: float = Field(1e6, gt=0)
+
+
+class Reception(Model):
     """Which messages get through."""
 
     loss: float = Field(0.0, ge=0, le=1, description="share of messages lost")
@@ -39,7 +46,13 @@ class Reach(Model):
     range_m: float | None = Field(None, gt=0, description="nothing is heard from further away")
 
 
-class Radio(Reach):
+class Reach(Reception):
+    """The link between the ground and the vehicles."""
+
+    cuts: tuple[Cut, ...] = ()
+
+
+class Radio(Reception):
     delay_ms: float = Field(0.0, ge=0, le=60_000, description="every message takes this long")
     jitter_ms: float = Field(0.0, ge=0, le=60_000, description="and up to this much longer")
     deadline_ms: float = Field(250.0, gt=0, description="a CommNet round waits this long")
@@ -47,7 +60,9 @@ class Radio(Reach):
         None, ge=SMALLEST, description="of the policy's messages, from each vehicle"
     )
     partitions: tuple[Partition, ...] = ()
-    ground: Reach | None = Field(None, description="in flight, the link to the ground; None is a perfect one")
+    ground: Reach | None = Field(
+        None, description="in flight; if None, a game's is perfect and a mission's is like this radio"
+    )
 
     @classmethod
     def from_options(cls, file: Path | None, loss: float | None) -> "Radio":
@@ -97,6 +112,22 @@ class Radio(Reach):
         `channel` tells apart the messages of one step: a CommNet layer, or a higher number for a beacon.
         """
         step = np.asarray(step)
+        if self.loss or self.jitter_ms:
+            delay, lost = self._drawn(key, sender, receiver, step, channel)
+        else:  # every vehicle asks ten times a second, and the draws are most of the cost
+            shape = np.broadcast(key, sender, receiver, step, channel).shape
+            delay, lost = np.full(shape, self.delay_ms / 1000), np.zeros(shape, bool)
+        if self.range_m is not None:
+            lost = lost | (np.asarray(distance_m) > self.range_m)
+        for cut in self.partitions:
+            apart = np.isin(sender, cut.vehicles) != np.isin(receiver, cut.vehicles)
+            lost = lost | (apart & (step >= cut.from_step) & (step < cut.from_step + cut.steps))
+        return np.where(lost, np.inf, delay)
+
+    def _drawn(
+        self, key: ArrayLike, sender: ArrayLike, receiver: ArrayLike, step: np.ndarray, channel: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each message's delay, and whether it is lost by chance."""
         link = derive(key, np.asarray(sender) * 65_536 + receiver)
         message = derive(link, step * 65_536 + channel)
         delay = np.full(message.shape, self.delay_ms / 1000)
@@ -106,13 +137,7 @@ class Radio(Reach):
         if self.burst_steps:
             phase = (unit_interval(derive(link, _PHASE)) * self.burst_steps).astype(np.int64)
             fate = derive(link, _LOSS, (step + phase) // self.burst_steps)
-        lost = unit_interval(fate) < self.loss
-        if self.range_m is not None:
-            lost = lost | (np.asarray(distance_m) > self.range_m)
-        for cut in self.partitions:
-            apart = np.isin(sender, cut.vehicles) != np.isin(receiver, cut.vehicles)
-            lost = lost | (apart & (step >= cut.from_step) & (step < cut.from_step + cut.steps))
-        return np.where(lost, np.inf, delay)
+        return delay, unit_interval(fate) < self.loss
 
     def mean_weights(
         self,

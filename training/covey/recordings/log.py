@@ -88,6 +88,7 @@ class FlightInfo(Model):
     headline: str
     policy: str
     policy_sha256: str
+    baseline: str | None = Field(None, description="the script that flew in place of a policy file")
     autopilot: str
     physics: str
     mode: str
@@ -181,8 +182,16 @@ class Flight:
                     if line.endswith(b"\n"):
                         raise InputError(f"{path} is damaged at line {number}") from None
 
+    def require_observations(self) -> None:
+        if self.info.spec.mission:
+            raise InputError(
+                f"{self.folder} is a flight of a mission, whose observations stay on its vehicles:"
+                " the recording has none"
+            )
+
     def episodes(self) -> Iterator[Episode]:
         """Each episode that has a step, one at a time."""
+        self.require_observations()
         with self.reading():
             for records in self._episode_records():
                 if len(records) > 2:

@@ -85,6 +85,7 @@ def summarize(flight: Flight, survey: Survey | None = None, stand_in: Record | N
         "format_version": FORMAT_VERSION,
         **(outcome | {name: outcome.get(name) for name in FIGURES} | checked),
         **{name: getattr(info, name) for name in named},
+        **({"baseline": info.baseline} if info.baseline else {}),
         "started": flight.header.started,
         "vehicles": info.spec.vehicles,
         "duration_s": round(survey.end_s - survey.start_s, 3),
@@ -164,7 +165,8 @@ def no_take_off(summary: Mapping[str, Any]) -> str:
 def format_summary(summary: Mapping[str, Any]) -> str:
     """For the terminal: flown beside trained, then safety, each fault and each breach."""
     team = f"{counted(summary['vehicles'], 'vehicle')}, {episodes_flown(summary)}"
-    lines = [f"{summary['task']}: {team}, {what_flew(summary)}"]
+    script = f", baseline {summary['baseline']}" if summary.get("baseline") else ""
+    lines = [f"{summary['task']}{script}: {team}, {what_flew(summary)}"]
     if count := len(scored(summary["episodes"])):
         rows = [ScoreRow("", "flown", "trained", "difference"), *score_rows(summary)]
         lines += aligned(rows)
@@ -193,6 +195,8 @@ def _safety(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["min_separation_m"] is not None:
         yield f"least separation {summary['min_separation_m']:.2f} m"
     yield counted(summary["fence_violations"], "fence violation")
+    if batteries := [share for share in summary.get("batteries", ()) if share is not None]:
+        yield f"lowest battery {min(batteries):.0%}"
 
 
 def _when(line: Record) -> str:

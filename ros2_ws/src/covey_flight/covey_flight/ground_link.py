@@ -1,4 +1,6 @@
-"""The model of the link between the vehicles and the ground, which stands in the middle of the pads."""
+"""The model of the link between the vehicles and the ground, which stands at the base or amid the pads."""
+
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +17,16 @@ class GroundLink:
     """Like the radio between vehicles, it is applied by the receiver."""
 
     def __init__(self, plan: FlightPlan) -> None:
-        reach = plan.radio.ground
-        self._radio = Radio(**reach.model_dump()) if reach else Radio()
+        reach = plan.ground_reach
+        self._radio, self._cuts = Radio(**reach.model_dump(exclude={"cuts"})), reach.cuts
         self._key, self._step_s = plan.episode_keys[0], plan.scale.step_s
-        self.perfect = self._radio.perfect
+        self._base_enu_m = plan.base_enu_m
+        self.perfect = self._radio.perfect and not reach.cuts
+        self.start_s = math.inf  # of the flight: cuts count from it
+
+    def is_cut(self, now_s: float) -> bool:
+        flown_s = now_s - self.start_s
+        return any(0 <= flown_s - cut.from_s < cut.seconds for cut in self._cuts)
 
     def carries(
         self,
@@ -31,7 +39,10 @@ class GroundLink:
     ) -> np.ndarray:
         """Whether a message gets to each of these vehicles, or with `upwards` false, from it."""
         vehicles = np.reshape(vehicles, (-1, 1))
-        offsets_m = np.reshape(positions_enu_m, (-1, 3)) - (*pads_m[:, :2].mean(axis=0), 0)
+        if self.is_cut(now_s):
+            return np.zeros(len(vehicles), bool)
+        base_enu_m = self._base_enu_m or pads_m[:, :2].sum(axis=0) / len(pads_m)
+        offsets_m = np.reshape(positions_enu_m, (-1, 3)) - (*base_enu_m, 0)
         sender, receiver = (_GROUND, vehicles) if upwards else (vehicles, _GROUND)
         channels = tick_number(now_s) % _CHANNELS + _CHANNELS * np.arange(tries)
         distances_m = np.linalg.norm(offsets_m, axis=1, keepdims=True)

@@ -11,8 +11,8 @@ from pydantic import Field
 from covey.config import Model
 from covey.errors import InputError
 from covey.files import read_text
-from covey.policy.radio import Radio
-from covey.policy.runner import Policy
+from covey.policy.radio import Radio, Reach
+from covey.policy.runner import Policy, Runner
 from covey.policy.spec import FlightScale, Motion, Spec
 from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M
 from covey.sites.geometry import Spot
@@ -38,6 +38,14 @@ def tick_number(time_s: float) -> int:
     return int(time_s / TICK_S + 1e-3)
 
 
+class NoPolicy(Runner):
+    """It stands in while a script flies: it has no memory, and sends no messages."""
+
+    def __init__(self) -> None:
+        self.state_size = self.layers = self.width = 0
+        self.by_neighbour = self.quantised = False
+
+
 class FlightPlan(Model):
     format_version: Literal[1] = 1
     mode: Literal["fly", "rehearse"]
@@ -45,6 +53,7 @@ class FlightPlan(Model):
     physics: str
     policy: str  # as the user named it; its copy lies beside the plan
     policy_sha256: str
+    baseline: str | None = None  # the script that flies in place of a policy file
     task: str
     rules: dict[str, Any]
     spec: Spec  # at the site's scale, so not always the policy file's own
@@ -54,6 +63,8 @@ class FlightPlan(Model):
     seed: int
     episode_keys: tuple[int, ...]
     pads_enu_m: tuple[tuple[float, float], ...] | None  # None: wherever the vehicles are found
+    base_enu_m: Spot | None = None  # where the ground's radio stands; None: in the middle of the pads
+    downwind_rad: float | None = None  # of the simulated wind, from east; None: the seed draws it
     endpoints: tuple[str, ...] = ()
     simulated: bool = True  # Covey started the autopilots, and may set them up as it likes
     has_site: bool = False
@@ -85,6 +96,12 @@ class FlightPlan(Model):
         return self.spec.motion
 
     @property
+    def ground_reach(self) -> Reach:
+        radio = self.radio
+        like_the_radio = Reach(loss=radio.loss, burst_steps=radio.burst_steps, range_m=radio.range_m)
+        return radio.ground or (like_the_radio if self.spec.mission else Reach())
+
+    @property
     def lockstep(self) -> bool:
         return self.simulated and self.autopilot == "embedded"
 
@@ -92,6 +109,10 @@ class FlightPlan(Model):
     def origin_known(self) -> bool:
         """If not, the mission lays the task around the vehicles once they have said where they are."""
         return self.simulated or self.has_site
+
+    def rules_from(self, pads_enu_m: np.ndarray) -> dict[str, Any]:
+        """A mission's rules, for vehicles that stand here."""
+        return self.rules | {"site": self.rules["site"] | {"pads": pads_enu_m[:, :2].tolist()}}
 
     def to_enu(self, positions: np.ndarray) -> np.ndarray:
         """Task units [..., axes] as world metres [..., 3]."""
@@ -144,7 +165,9 @@ class FlightPlan(Model):
         except ValueError:
             raise InputError(f"{path} is not a flight plan that this Covey can read") from None
 
-    def load_policy(self, folder: Path) -> Policy:
+    def load_policy(self, folder: Path) -> Runner:
+        if self.baseline:
+            return NoPolicy()
         policy = Policy(folder / POLICY_FILE)
         if policy.sha256 != self.policy_sha256:
             raise InputError(f"{policy.path} is not the policy that the flight plan names")

@@ -16,11 +16,12 @@ def notices(plan: FlightPlan, pads_enu_m: np.ndarray) -> tuple[str, ...]:
             f"{wind}, a vehicle that loses its position could come down "
             f"up to {plan.drift_m:.0f} m beyond the fence"
         )
-    reach_m = plan.radio.ground and plan.radio.ground.range_m
+    reach_m = plan.ground_reach.range_m
     if reach_m and plan.simulated and (far_m := farthest_m(plan, pads_enu_m)) > reach_m:
+        beyond = "flies on, and hears no command" if plan.spec.mission else "leaves the task and comes home"
         found.append(
             f"the task reaches {far_m:.0f} m from the pads, and the ground's link only {reach_m:g} m: "
-            "a vehicle that flies beyond it leaves the task and comes home"
+            f"a vehicle that flies beyond it {beyond}"
         )
     if plan.vehicles > 1 and (count := layer_count(fence.max_height_m, limits)) < plan.vehicles:
         found.append(

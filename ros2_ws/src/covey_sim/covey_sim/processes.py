@@ -16,6 +16,7 @@ from covey.recordings import log as flight_log
 from covey.recordings.summary import UNFINISHED
 from covey_flight import keyfile
 from covey_flight.exits import LANDED_AFTER_FAULT, LOOKOUT_FILE, MISSION_EXITED
+from covey_flight.onboard.planner import Planner
 from covey_flight.plan import PLAN_FILE, SIMULATOR_EXITED, VEHICLE_EXITED
 from covey_sim.children import tethered
 from covey_sim.leftovers import restore_parameters
@@ -47,6 +48,8 @@ class Flight:
         if not shutil.which("setpriv"):
             raise InputError("flying needs Linux's setpriv, from util-linux; covey rehearse does not")
         check_installed(plan)
+        if plan.spec.mission and not options.remote:
+            Planner(0, plan)  # its kernels are compiled here once, and not by every vehicle at the same time
         self.out, self._remote = out.resolve(), options.remote
         self.domain = Domain(0 if options.remote else domain)
         self._claim = replace(swarm, plan=keyfile.without_key(plan)).move_into(self.out, options.overwrite)
@@ -61,7 +64,7 @@ class Flight:
         if options.remote:
             self.processes.append(Process(LOOKOUT, self._node("covey_flight.nodes.lookout")))
         if plan.simulated:
-            settings = {"speed": float(options.speed or 1), "wind": options.wind, "gui": options.gui}
+            settings = {"speed": float(options.speed or 1), "wind": plan.limits.wind_m_s, "gui": options.gui}
             flags = [
                 part for name, value in settings.items() for part in ("-p", f"{name}:={json.dumps(value)}")
             ]
@@ -86,8 +89,9 @@ class Flight:
     @property
     def greeting(self) -> str:
         if self._remote:
+            files = "swarm.json" if self.plan.baseline else "swarm.json and swarm.onnx"
             return (
-                f"copy swarm.json and swarm.onnx from {self.out} to each vehicle's host, and there run: "
+                f"copy {files} from {self.out} to each vehicle's host, and there run: "
                 f"ROS_DOMAIN_ID={self.domain.number} python -m covey_flight.nodes.vehicle swarm.json NUMBER\n"
                 f"to command the swarm: covey command land {shlex.quote(str(self.out))}"
             )

@@ -11,12 +11,13 @@ import numpy as np
 from covey.errors import CoveyError, InputError
 from covey.policy.runner import Outputs, Runner
 from covey.tasks.base import Scene
-from covey_flight.ground.mission.mission import Mission
+from covey_flight.ground.mission.flights import open_flight
 from covey_flight.ground.recording import Tlog
-from covey_flight.onboard.messages import Beacon, Fault, Hidden, Order, Relay
+from covey_flight.onboard.messages import Beacon, Fault, Hidden, Order, Relay, Report
 from covey_flight.onboard.safety import Airspace
 from covey_flight.onboard.vehicle import Vehicle
 from covey_flight.plan import TICK_S
+from covey_sim.detector import Detector
 from covey_sim.faults import FREEZE_S, JUMP_M, RESET_M, SLOW_LINK_S, StagedFault
 from covey_sim.interrupts import first_ctrl_c
 from covey_sim.pace import Pace
@@ -49,13 +50,14 @@ class Rehearsal:
         policy: Runner | None = None,
     ) -> None:
         self.plan = plan = swarm.plan
-        self.mission = Mission(plan, swarm.policy, out)
+        self.mission = open_flight(plan, swarm.policy, out)
         self._faults, self._pace = sorted(faults), Pace(options.speed)
         self._policies = [_Breakable(policy or swarm.policy) for _ in range(plan.vehicles)]
         self._asleep_until_s = [0.0] * plan.vehicles
         self._link_cut: set[int] = set()
         self._ground_cut: set[int] = set()
         self._battery_changes = BatteryChanges()
+        self._detector = Detector(plan) if plan.spec.mission else None
         self._beacons = np.empty((0, Beacon.size(plan.vehicles)))
         airspace = Airspace(plan.layout.fence, plan.limits)
         with ExitStack() as held:
@@ -63,7 +65,7 @@ class Rehearsal:
             self.vehicles = [
                 Vehicle(me, plan, self._policies[me], airspace, tlog.write) for me, tlog in enumerate(tlogs)
             ]
-            self.fleet = embedded_fleet(plan, out, options.wind, options.gui)
+            self.fleet = embedded_fleet(plan, out, plan.limits.wind_m_s, options.gui)
             held.enter_context(self.fleet.physics)
             self._held = held.pop_all()
 
@@ -96,6 +98,8 @@ class Rehearsal:
         for me, vehicle in awake.items():
             if me not in self._link_cut:
                 vehicle.link.receive(now_s, telemetry[me])
+        for me, detection in self._detector.look(fleet.physics.position_enu_m) if self._detector else ():
+            self.vehicles[me].detect(detection)
         beacons = [vehicle.tick(now_s, self._beacons) for vehicle in awake.values()]
         self._beacons = np.array(beacons, float).reshape(-1, self._beacons.shape[1])
         in_reach = {me: vehicle for me, vehicle in awake.items() if me not in self._ground_cut}
@@ -103,6 +107,8 @@ class Rehearsal:
         mission.tick(now_s, fleet.physics.position_enu_m)
         for message in mission.drain():
             if isinstance(message, Scene):
+                if self._detector:
+                    self._detector.show(message)
                 if self.plan.physics == "gazebo":
                     fleet.physics.show(placed(message, self.plan))
                 continue
@@ -129,7 +135,11 @@ class Rehearsal:
             for message in vehicle.drain():
                 if isinstance(message, Hidden):
                     hidden.append(message)
-                elif isinstance(message, Fault) or vehicle.me not in self._ground_cut:  # faults are kept
+                    continue
+                if isinstance(message, Report):
+                    for peer in awake.values():
+                        peer.hear_report(message)
+                if isinstance(message, Fault) or vehicle.me not in self._ground_cut:  # faults are kept
                     self.mission.hear(message)
         return hidden
 
@@ -184,6 +194,8 @@ def rehearse(
         raise InputError("a rehearsal has only the embedded autopilot: for PX4, use covey fly")
     swarm = describe(policy, given)
     staged = [StagedFault.parse(text, swarm.plan.vehicles) for text in faults]
+    if given.baseline and any(fault.kind == "nan" for fault in staged):
+        raise InputError("the fault nan breaks a policy file, and --baseline flies none")
     check_installed(swarm.plan)
     with swarm.move_into(Path(out), given.overwrite), first_ctrl_c() as pressed:
         rehearsal = Rehearsal(swarm, Path(out), given, staged)

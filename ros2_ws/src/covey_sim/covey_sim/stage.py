@@ -80,6 +80,7 @@ def embedded_fleet(plan: FlightPlan, folder: Path, wind_m_s: float, window: bool
         link_delay_s=plan.link_delay_s,
     )
     towards_rad = np.random.default_rng(plan.seed).uniform(0, 2 * np.pi)
+    towards_rad = towards_rad if plan.downwind_rad is None else plan.downwind_rad
     fleet.set_wind(wind_m_s * np.array([np.cos(towards_rad), np.sin(towards_rad), 0]), GUST_SHARE * wind_m_s)
     return fleet
 

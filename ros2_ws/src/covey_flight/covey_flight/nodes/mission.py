@@ -13,11 +13,12 @@ from visualization_msgs.msg import MarkerArray
 
 from covey.errors import CoveyError, InputError
 from covey.tasks.base import Scene
-from covey_flight.ground.mission.mission import Mission
+from covey_flight.ground.mission.flights import open_flight
 from covey_flight.nodes import crew, topics
 from covey_flight.nodes.markers import markers
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run
-from covey_flight.onboard.messages import Decision, Fault, Order, Relay
+from covey_flight.onboard.finds import Find
+from covey_flight.onboard.messages import Decision, Fault, Order, Relay, Report
 from covey_flight.plan import SIMULATOR_EXITED, TICK_S, VEHICLE_EXITED, FlightPlan
 
 CLOCK_SILENT_S, FIRST_CLOCK_S = 60.0, 400.0  # of wall time
@@ -29,7 +30,7 @@ class MissionNode(PlanNode):
         super().__init__("mission", "/swarm", plan)
         self.setting("plan", str(path), "the flight plan")
         self._shell = shell
-        self.mission = mission = Mission(plan, plan.load_policy(path.parent), path.parent)
+        self.mission = mission = open_flight(plan, plan.load_policy(path.parent), path.parent)
         mission.started = self.setting("autostart", plan.autostart, "take off without a call to /swarm/start")
         self._beacons, self._scene = BeaconTray(plan.vehicles), Scene()
         self._now_s = self._shown_s = self._diagnosed_s = -math.inf
@@ -37,9 +38,8 @@ class MissionNode(PlanNode):
         self._ack_owed = False
         self.send_order, self._send_scene = topics.ORDERS.sender(self), topics.SCENE.sender(self)
         self._send_relay = topics.RELAY.sender(self)
-        self._send_observation = [
-            topics.OBSERVATION.of(vehicle).sender(self) for vehicle in range(plan.vehicles)
-        ]
+        observers = range(0 if plan.spec.mission else plan.vehicles)  # a mission's vehicles observe alone
+        self._send_observation = [topics.OBSERVATION.of(vehicle).sender(self) for vehicle in observers]
         self._send_ack = topics.ACKS.sender(self) if plan.lockstep else None
         self._markers = self.create_publisher(MarkerArray, "markers", 1)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -47,6 +47,9 @@ class MissionNode(PlanNode):
             topics.BEACONS.listen(self, self._beacons.add),
             topics.DECISIONS.listen(self, self._hear, lambda data: Decision.unpack(data, plan.spec)),
         )
+        if plan.spec.mission:
+            topics.REPORTS.listen(self, self._hear, lambda data: Report.unpack(data, plan.spec))
+            topics.FINDS.listen(self, self._hear, Find.parse)
         topics.FAULTS.listen(self, self._hear, lambda fields: Fault(**fields))
         crew.serve(self, {name: getattr(mission, name) for name in crew.COMMANDS})
         self.every_wall(0.1, self._watch)
@@ -94,7 +97,7 @@ class MissionNode(PlanNode):
             state = "hold" if mission.holding else mission.command.name.lower()
             self._diagnostics.publish(diagnosis(now_s, "mission", mission.failure, state, values))
 
-    def _hear(self, message: Decision | Fault) -> None:
+    def _hear(self, message: Decision | Report | Find | Fault) -> None:
         if isinstance(message, Fault) and message.kind == "simulator_lost":
             self.mission.simulator_lost(message.text)
         else:

@@ -73,7 +73,7 @@ class Topic:
             try:
                 content = json.loads(data) if self.type is String else np.asarray(data)
                 content = read(content) if read else content
-            except (ValueError, TypeError, OverflowError) as error:
+            except (ValueError, TypeError, OverflowError, RecursionError) as error:
                 node.get_logger().warning(
                     f"ignored a message on {self.name}: {error}", throttle_duration_sec=5
                 )
@@ -142,6 +142,9 @@ BEACONS = Topic("/swarm/beacons", Float64MultiArray, _stream(400))
 RELAY = Topic("/swarm/relay", Float64MultiArray, _stream(2))
 HIDDEN = Topic("/swarm/hidden", Float32MultiArray, QoSProfile(depth=400))
 HIDDEN_BYTES = replace(HIDDEN, name="/swarm/hidden_bytes", type=UInt8MultiArray)
+REPORTS = Topic("/swarm/reports", Float32MultiArray, _stream(400))
+FINDS = Topic("/swarm/finds", String, _stream(400))  # the vehicle itself repeats what is lost
+DETECTIONS = Topic("detections", String, QoSProfile(depth=100))
 ORDERS = Topic("/swarm/orders", Float64MultiArray, _latched(1))
 DECISIONS = Topic("/swarm/decisions", Float64MultiArray, QoSProfile(depth=200))
 FAULTS = Topic("/swarm/faults", String, _latched(200), repeated=True)

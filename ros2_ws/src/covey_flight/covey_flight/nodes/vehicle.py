@@ -6,7 +6,9 @@ Run as `python -m covey_flight.nodes.vehicle FOLDER/swarm.json NUMBER`.
 import json
 import math
 import signal
+import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -15,31 +17,46 @@ from rosgraph_msgs.msg import Clock
 
 from covey.errors import CoveyError, InputError
 from covey.files import write_atomic
+from covey.terminal import printable
 from covey_flight.endpoint import Connection
 from covey_flight.exits import LANDED_AFTER_FAULT, MISSION_EXITED
 from covey_flight.ground.recording.tlog import Tlog
 from covey_flight.nodes import topics
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run, stamp
+from covey_flight.onboard.finds import Detection, Find
 from covey_flight.onboard.frames import orientation_enu, to_body
-from covey_flight.onboard.messages import Command, Decision, Fault, Hidden, Observation, Order, Phase, Relay
+from covey_flight.onboard.messages import Command, Decision, Fault, Hidden, Observation, Order, Phase, Relay, Report
 from covey_flight.onboard.safety import Airspace
 from covey_flight.onboard.vehicle import Vehicle
 from covey_flight.plan import TICK_S, FlightPlan, changed_parameters_file
 
 LINGER_S = 10.0  # on the ground, without a mission node
+ROUNDS_WALL_S = 1.0  # the longest that a lockstep simulator is kept waiting for a peer's message
 
 
 class PolicyNode(PlanNode):
-    """Observations in, decisions out."""
+    """Readings and detections in, decisions out."""
 
     def __init__(self, host: "VehicleNode") -> None:
         super().__init__("policy", host.get_namespace(), host.plan, host=host.host, refusals=host.refusals)
         self._host, vehicle = host, host.vehicle
         self.setting("policy_sha256", self.plan.policy_sha256, "of the policy file that flies")
         self.send = topics.DECISIONS.sender(self)
-        self.observations = topics.OBSERVATION.of(vehicle.me).listen(
-            self, self._sense, lambda data: Observation.unpack(data, self.plan.spec)
-        )
+        self._observations = None
+        if self.plan.spec.mission:
+            topics.DETECTIONS.of(vehicle.me).listen(self, self._detect, Detection.parse)
+        else:
+            self._observations = topics.OBSERVATION.of(vehicle.me).listen(
+                self, self._sense, lambda data: Observation.unpack(data, self.plan.spec)
+            )
+
+    @property
+    def matched(self) -> bool:
+        return self._observations is None or self._observations.get_publisher_count() > 0
+
+    def _detect(self, detection: Detection) -> None:
+        self.get_logger().info(printable(f"detected {detection.model_dump_json(exclude_none=True)}"))
+        self._host.vehicle.detect(detection)
 
     def _sense(self, observation: Observation) -> None:
         self._host.catch_up()
@@ -48,7 +65,7 @@ class PolicyNode(PlanNode):
 
 
 class CommNode(PlanNode):
-    """The radio between vehicles: beacons, and CommNet's hidden vectors."""
+    """The radio between vehicles: beacons, CommNet's hidden vectors, and a mission's reports and finds."""
 
     def __init__(self, host: "VehicleNode") -> None:
         super().__init__("comm", host.get_namespace(), host.plan, host=host.host, refusals=host.refusals)
@@ -61,10 +78,14 @@ class CommNode(PlanNode):
             else (topics.HIDDEN, Hidden.pack, Hidden.unpack)
         )
         self.send_beacon, self._send_hidden = topics.BEACONS.sender(self), hidden.sender(self)
-        self._inputs = (
+        self._inputs = [
             topics.BEACONS.listen(self, self.beacons.add),
             hidden.listen(self, self._hear, lambda data: unpack(data, self.plan.spec)),
-        )
+        ]
+        if self.plan.spec.mission:
+            self.send_report, self.send_find = topics.REPORTS.sender(self), topics.FINDS.sender(self)
+            read = partial(Report.unpack, spec=self.plan.spec)
+            self._inputs.append(topics.REPORTS.listen(self, host.vehicle.hear_report, read))
 
     @property
     def matched(self) -> bool:
@@ -105,13 +126,14 @@ class VehicleNode(PlanNode):
         self._originals: dict[str, float] = {}
         self._now_s = self._diagnosed_s = -math.inf
         self._first_tick_s = self._orphaned_s = self._idle_s = math.inf
-        self._tlog_lost = False
+        self._tlog_lost = self._ack_owed = False
+        self._ticked_wall_s = 0.0
         self._joined = not plan.lockstep
         self._send_fault = topics.FAULTS.sender(self)
         self._send_ack = topics.ACKS.sender(self) if plan.lockstep else None
         self._odometry = self.create_publisher(Odometry, "odometry", 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        topics.ORDERS.listen(self, self.vehicle.obey, lambda data: Order.unpack(data, plan.spec))
+        self._orders = topics.ORDERS.listen(self, self.vehicle.obey, lambda data: Order.unpack(data, plan.spec))
         topics.RELAY.listen(self, self.vehicle.hear_relay, lambda data: Relay.unpack(data, plan.spec))
         self.every_wall(0.25, self._watch)
         if plan.simulated:
@@ -136,6 +158,10 @@ class VehicleNode(PlanNode):
                 self.comm.send_hidden(message)
             elif isinstance(message, Decision):
                 self.policy.send(message.pack())
+            elif isinstance(message, Report):
+                self.comm.send_report(message.numbers)
+            elif isinstance(message, Find):
+                self.comm.send_find(message.model_dump())
             else:
                 self._send_fault(message._asdict())
                 if message.outcome:
@@ -143,6 +169,7 @@ class VehicleNode(PlanNode):
                     self.get_logger().error(f"{message.text} ({message.outcome})")
                 else:
                     self.get_logger().info(message.text)
+        self._acknowledge()
 
     def report(self, text: str, kind: str = "refused") -> None:
         super().report(text)
@@ -157,15 +184,24 @@ class VehicleNode(PlanNode):
 
     def _hear_clock(self, message: Clock) -> None:
         self._joined = self._joined or (
-            self.comm.matched and self.policy.observations.get_publisher_count() > 0
+            self.comm.matched and self.policy.matched and self._orders.get_publisher_count() > 0
         )
         if not (self._joined and self._autopilot):
             return
         now_s = round(message.clock.sec + message.clock.nanosec / 1e9, 6)
         if now_s > self._now_s:  # a lockstep simulator repeats a tick that has not been acknowledged
+            self._ack_owed, self._ticked_wall_s = False, time.monotonic()
             self._tick(now_s)
-        if self._send_ack:
-            self._send_ack((self.vehicle.me, now_s))
+        self._ack_owed = True
+        self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        """In a game the mission node holds the tick open for the rounds. In a mission each vehicle does."""
+        waits = self.plan.spec.mission and self.vehicle.deciding
+        waits = waits and time.monotonic() - self._ticked_wall_s < ROUNDS_WALL_S
+        if self._send_ack and self._ack_owed and not waits:
+            self._ack_owed = False
+            self._send_ack((self.vehicle.me, self._now_s))
 
     def _log(self, time_s: float, packet: bytes) -> None:
         self.tlog.write(time_s - self._epoch_s, packet)
@@ -248,7 +284,10 @@ class VehicleNode(PlanNode):
             self._idle_s = min(self._idle_s, self._now_s)
             alone_s = min(alone_s, self._now_s - self._idle_s)
         dismissed = orphaned or pilot.command is Command.END
-        unwanted = dismissed or alone_s > LINGER_S + awaited * self.plan.ready_timeout_s
+        linger_s = LINGER_S + awaited * self.plan.ready_timeout_s
+        if self.plan.spec.mission and pilot.phase is Phase.LANDED and not shell.stopping:
+            linger_s = self.plan.endurance_s  # the base may yet lack its finds and its trail
+        unwanted = dismissed or alone_s > linger_s
         if self.plan.simulated and (signal.SIGTERM in shell.signals or pilot.command is Command.END):
             shell.finish()
         elif ((shell.stopping or orphaned) and math.isinf(self._now_s)) or (pilot.idle and unwanted):

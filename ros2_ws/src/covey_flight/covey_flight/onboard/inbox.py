@@ -21,7 +21,9 @@ class Inbox:
     up from round to round in `after_s`, and the vehicle holds its action back by that long.
     """
 
-    def __init__(self, me: int, vehicles: int, sent: Messages, radio: Radio, keys: tuple[int, ...]) -> None:
+    def __init__(self, me: int, vehicles: int, sent: Messages, radio: Radio, keys: tuple[int, ...], level: bool = False) -> None:
+        """With `level`, heights do not count towards the radio's range, as in a mission's training."""
+        self._axes = 2 if level else 3
         self._me, self._vehicles, self._sent, self._radio, self._keys = me, vehicles, sent, radio, keys
         self.deadline_s = radio.deadline_ms / 1000
         self._rounds: dict[Round, dict[int, Hidden]] = {}
@@ -63,7 +65,7 @@ class Inbox:
         if not messages:
             return []
         senders, _, _, _, sent_after_s, places, vectors = map(np.array, zip(*messages, strict=True))
-        distance_m = np.linalg.norm(places - position_enu_m, axis=1)
+        distance_m = np.linalg.norm((places - position_enu_m)[:, : self._axes], axis=1)
         key = self._keys[episode % len(self._keys)]
         delay_s = self._radio.delay_s(key, senders, self._me, step, layer, distance_m)
         arrival_s = np.minimum(sent_after_s + delay_s, (layer + 1) * self.deadline_s)

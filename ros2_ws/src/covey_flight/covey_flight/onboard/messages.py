@@ -90,27 +90,37 @@ class Pads:
         self._all_left = bool(self._left.all())
 
 
+class Progress(NamedTuple):
+    """What the order adds in a mission: when it began, and what the base has had from each vehicle."""
+
+    start_s: float  # the first lift-off; NaN before it
+    finds: np.ndarray  # [vehicles]: the base holds every find with a lower number
+    points: np.ndarray  # [vehicles] that it holds of each trail; NaN if it wants no more
+
+
 class Order(NamedTuple):
     time_s: float
     command: Command
     origin_deg: tuple[float, float]  # latitude and longitude of the world's origin; NaN until it is known
     goals_enu_m: np.ndarray  # [vehicles, 3]
     given_up: np.ndarray  # the last beacon of each vehicle that is out because it fell silent
+    progress: Progress | None = None  # a mission gives nobody up, and has this in that place
 
     def pack(self) -> np.ndarray:
         head = [self.time_s, self.command, *self.origin_deg]
-        return np.concatenate([head, self.goals_enu_m.ravel(), self.given_up.ravel()])
+        tail = np.hstack(self.progress) if self.progress else self.given_up.ravel()
+        return np.concatenate([head, self.goals_enu_m.ravel(), tail])
 
     @classmethod
     def unpack(cls, data: np.ndarray, spec: Spec) -> Self:
         end = 4 + 3 * spec.vehicles
-        goals, given_up = (
-            data[4:end].reshape(spec.vehicles, 3),
-            data[end:].reshape(-1, Beacon.size(spec.vehicles)),
-        )
+        goals, tail, progress = data[4:end].reshape(spec.vehicles, 3), data[end:], None
+        if spec.mission and len(tail):
+            tail, progress = tail[:0], Progress(float(tail[0]), *tail[1:].reshape(2, spec.vehicles))
+        given_up = tail.reshape(-1, Beacon.size(spec.vehicles))
         if not all(0 <= vehicle < spec.vehicles for vehicle in given_up[:, Beacon.VEHICLE]):
             raise ValueError("it gives up a vehicle that is not in the swarm")
-        return cls(float(data[0]), Command(int(data[1])), (data[2], data[3]), goals, given_up)
+        return cls(float(data[0]), Command(int(data[1])), (data[2], data[3]), goals, given_up, progress)
 
 
 class Relay(NamedTuple):
@@ -130,22 +140,25 @@ class Observation(NamedTuple):
     active: bool  # False if the task's rules have taken this vehicle out
     features: np.ndarray
     mask: np.ndarray | None = None
+    action: np.ndarray | None = None  # from a game's script, which runs on the ground
 
     @property
     def episode_step(self) -> tuple[int, int]:
         return self.episode, self.step
 
     def pack(self) -> np.ndarray:
-        return np.concatenate([self[:4], self.features, () if self.mask is None else self.mask])
+        extras = [np.ravel(part) for part in (self.mask, self.action) if part is not None]
+        return np.concatenate([self[:4], self.features, *extras])
 
     @classmethod
     def unpack(cls, data: np.ndarray, spec: Spec) -> Self:
         end = 4 + spec.features
         size = end + spec.actions * spec.masked
-        if len(data) != size or not np.isfinite(data[:4]).all() or data[1:3].min() < 0:
+        sizes = size, size + (1 if spec.discrete else spec.actions)
+        if len(data) not in sizes or not np.isfinite(data[:4]).all() or data[1:3].min() < 0:
             raise ValueError(f"it must be {size} numbers: time, episode, step, active, features and any mask")
-        mask = data[end:] > 0 if spec.masked else None
-        return cls(float(data[0]), int(data[1]), int(data[2]), bool(data[3]), data[4:end], mask)
+        mask, action = data[end:size] > 0 if spec.masked else None, data[size:] if len(data) > size else None
+        return cls(float(data[0]), int(data[1]), int(data[2]), bool(data[3]), data[4:end], mask, action)
 
 
 class Hidden(NamedTuple):
@@ -176,6 +189,30 @@ class Hidden(NamedTuple):
     def unpack_quantised(cls, data: np.ndarray, spec: Spec) -> Self:
         vector = data[HEADER_BYTES:].view(np.int8) / np.float32(LEVELS)
         return cls.unpack(np.concatenate([data[:HEADER_BYTES].view(np.float32), vector]), spec)
+
+
+class Report(NamedTuple):
+    """What a vehicle on a mission broadcasts at each step. `covey.tasks.mission.reports` has its layout."""
+
+    numbers: np.ndarray  # float32
+
+    @property
+    def sender(self) -> int:
+        return int(self.numbers[0])
+
+    @property
+    def step(self) -> int:
+        return int(self.numbers[1])
+
+    @property
+    def position(self) -> complex:
+        return complex(self.numbers[3], self.numbers[4])
+
+    @classmethod
+    def unpack(cls, data: np.ndarray, spec: Spec) -> Self:
+        if len(data) < 5 or not (0 <= data[0] < spec.vehicles and 0 <= data[1] <= spec.max_steps):
+            raise ValueError("it names a vehicle or a step that this flight does not have")
+        return cls(np.array(data, np.float32))
 
 
 class Decision(NamedTuple):

@@ -14,7 +14,9 @@ _FIRST_CHANNEL, _CHANNELS = 1000, 60_000  # of the radio model; those below are 
 class Peers:
     """Passes beacons through the radio model to the safety filter."""
 
-    def __init__(self, me: int, vehicles: int, radio: Radio, safety: SafetyFilter) -> None:
+    def __init__(self, me: int, vehicles: int, radio: Radio, safety: SafetyFilter, first: Phase = Phase.FLYING) -> None:
+        """A vehicle takes part in the policy's rounds from the phase `first`, until it turns for home."""
+        self._first = first.value
         self._me, self._radio, self._safety = me, radio, safety
         self._ideal = radio.instant
         self._flying_at_s = np.full(vehicles, -np.inf)
@@ -25,7 +27,9 @@ class Peers:
     def hear(self, now_s: float, beacons: np.ndarray, position_enu_m: Vector, key: int, step: int) -> None:
         """`beacons` are those that have come since the last tick, oldest first."""
         senders, sent_s = beacons[:, Beacon.VEHICLE].astype(np.int64), beacons[:, Beacon.TIME_S]
-        self._flying_at_s[senders] = np.where(beacons[:, Beacon.PHASE] == Phase.FLYING.value, sent_s, -np.inf)
+        phases = beacons[:, Beacon.PHASE]
+        deciding = (phases >= self._first) & (phases <= Phase.FLYING.value)
+        self._flying_at_s[senders] = np.where(deciding, sent_s, -np.inf)
         if not self._ideal:
             distance_m = np.linalg.norm(beacons[:, Beacon.POSITION] - position_enu_m, axis=1)
             channel = _FIRST_CHANNEL + np.rint(sent_s / TICK_S).astype(np.int64) % _CHANNELS

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Generator
 
+from covey.world.battery import RESERVE
 from covey_flight.onboard import guidance
 from covey_flight.onboard.battery import Battery
+from covey_flight.onboard.duty import Guidance
 from covey_flight.onboard.guidance import Leg
 from covey_flight.onboard.helm import STILL, Helm
 from covey_flight.onboard.homing import ARRIVAL_S, Homing
@@ -39,12 +41,13 @@ class Pilot:
         self, me: int, plan: FlightPlan, link: Link, helm: Helm, report: Callable[[str, str, str], None]
     ) -> None:
         self._me, self._plan, self._link, self._helm, self._report = me, plan, link, helm, report
+        self._alone = plan.spec.mission  # it needs no ground to fly its task, and turns for home by itself
         self.preflight = Preflight(link, plan, lambda kind, text: report(kind, text, ""))
         self.phase = Phase.CONNECTING
         self.command = Command.WAIT
         self.mission_heard_s = -math.inf
         self.finished = False  # nothing is left to do but beacon
-        self.leg: Leg | None = None
+        self.leg: Guidance | None = None
         self._goal_enu_m: Vector | None = None
         self._hold_enu_m: Vector | None = None
         self._held_since_s = 0.0
@@ -60,7 +63,9 @@ class Pilot:
     def tick(self) -> None:
         link, helm, accuracy = self._link, self._helm, self.preflight.accuracy
         aloft = Phase.CLIMBING <= self.phase <= Phase.LANDING
-        self.battery.update(link.now_s, link.battery, aloft, real=not accuracy.simulated)
+        # Its beacons go on saying what it landed with: a simulated PX4 refills its battery once disarmed.
+        if not (self._alone and self.phase >= Phase.LANDING and link.on_ground):
+            self.battery.update(link.now_s, link.battery, aloft, real=not accuracy.simulated)
         if helm.settling and helm.fresh:
             helm.settling = self.phase < Phase.READY and not (link.passes_checks and accuracy.enough)
         if helm.located:
@@ -86,7 +91,7 @@ class Pilot:
         self.command, self.mission_heard_s = order.command, now_s
         east, north, up = order.goals_enu_m[self._me].tolist()
         if order.command is Command.GO and math.isfinite(east + north + up):
-            self._goal_enu_m, self.leg = (east, north, up), None
+            self._goal_enu_m, self.leg = (east, north, up), self.leg if self._alone else None
         self._must_go_home |= order.command is Command.HOME
         # The ground may end a flight while a vehicle that it cannot hear is on its way home.
         self._must_land |= order.command is Command.LAND or (order.command is Command.END and not self._done)
@@ -99,7 +104,7 @@ class Pilot:
         else:
             self._helm.guard.fallback.given_up[vehicles] = True
 
-    def follow(self, leg: Leg) -> None:
+    def follow(self, leg: Guidance) -> None:
         """Take the policy's next leg, and act on it now rather than at the next tick."""
         self.leg = leg
         # After a gap in the setpoints, the next tick must look for a fault first.
@@ -121,6 +126,16 @@ class Pilot:
                 kind, text, "it flies home" if self.phase >= Phase.CLIMBING else "it stays on the ground"
             )
         self._must_go_home = True
+
+    def finish(self, why: str) -> None:
+        """Fly home, as every mission ends: it is no fault."""
+        if self.on_task:
+            self._report("homing", f"it turns for home: {why}", "")
+        self._must_go_home = True
+
+    @property
+    def on_task(self) -> bool:
+        return not self._done and self.phase <= Phase.FLYING
 
     @property
     def _done(self) -> bool:
@@ -246,7 +261,8 @@ class Pilot:
         link, helm = self._link, self._helm
         assert self._goal_enu_m
         self.phase = Phase.CLIMBING
-        above_pad_enu_m = (*helm.position_enu_m[:2], self._goal_enu_m[2])
+        height_m = helm.guard.working_height_m if self._alone else self._goal_enu_m[2]
+        above_pad_enu_m = (*helm.position_enu_m[:2], height_m)
         deadline_s = link.now_s + CLIMB_TIMEOUT_S + above_pad_enu_m[2] / guidance.CLIMB_M_S
         while not self._done and (link.on_ground or helm.position_enu_m[2] < above_pad_enu_m[2] - 1):
             if link.now_s > deadline_s:
@@ -273,13 +289,14 @@ class Pilot:
 
     def _cruise(self) -> None:
         helm, now_s = self._helm, self._link.now_s
-        if self.command is Command.HOLD or self._mission_silent_s > HOLD_WITHOUT_MISSION_S:
+        deserted = not self._alone and self._mission_silent_s > HOLD_WITHOUT_MISSION_S
+        if self.command is Command.HOLD or deserted:
             if self._hold_enu_m is None:
-                self._hold_enu_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)
+                self._hold_enu_m = helm.stopping_point_enu_m
                 self._held_since_s = now_s
-            helm.steer(guidance.toward(self._hold_enu_m, helm.position_enu_m))
+            helm.steer(helm.toward(self._hold_enu_m))
             return
-        if self._hold_enu_m and self.leg:  # the step's clock stood still too
+        if self._hold_enu_m and isinstance(self.leg, Leg):  # a game's clock stood still too
             paused_s = now_s - max(self._held_since_s, self.leg.due_s - self._plan.scale.step_s)
             self.leg = self.leg._replace(due_s=self.leg.due_s + paused_s)
         self._hold_enu_m = None
@@ -329,8 +346,11 @@ class Pilot:
             text = f"the battery is at {battery.share:.0%}"
             if battery.lasts_s(LAST_BATTERY) < descent_s(self._helm.height_m, self._plan.limits) + ARRIVAL_S:
                 self.land("low_battery", f"{text}, too little to get home")
-            self.go_home("low_battery", text)
+            if self._alone and battery.share > RESERVE:
+                self.finish(text)
+            else:
+                self.go_home("low_battery", text)
         if (jump_m := self._helm.estimate.jump_m) > LARGEST_JUMP_M:
             self.go_home("position_jump", f"its position has jumped by {jump_m:.0f} m")
-        if self._mission_silent_s > HOME_WITHOUT_MISSION_S:
+        if not self._alone and self._mission_silent_s > HOME_WITHOUT_MISSION_S:
             self.go_home("mission_lost", f"nothing from the mission node for {HOME_WITHOUT_MISSION_S:g} s")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from covey.policy.messages import step_bytes
 from covey.policy.runner import Runner
 from covey_flight.ground_link import RELIABLE_TRIES, GroundLink
 from covey_flight.onboard.agent import Agent
-from covey_flight.onboard.guidance import Leg
+from covey_flight.onboard.duty import Duty, Game, Guidance
+from covey_flight.onboard.finds import Detection, Find
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.inbox import Inbox
 from covey_flight.onboard.link import Link
@@ -23,11 +25,15 @@ from covey_flight.onboard.messages import (
     Order,
     Phase,
     Relay,
+    Report,
 )
 from covey_flight.onboard.peers import Peers
 from covey_flight.onboard.pilot import Pilot
 from covey_flight.onboard.safety import Airspace, SafetyFilter
+from covey_flight.onboard.sortie import Sortie
 from covey_flight.plan import FlightPlan
+
+Outgoing = Hidden | Report | Decision | Find | Fault
 
 _BEFORE_THE_TASK = 10_000_000  # a step number for the radio model that no partition covers
 _NOTHING = np.empty(0, np.float32)
@@ -54,20 +60,26 @@ class Vehicle:
         self.helm = Helm(self.link, guard, plan.layout.origin if plan.origin_known else None, self._report)
         self.pilot = Pilot(me, plan, self.link, self.helm, self._report)
         self.agent = Agent(policy, plan.vehicles)
-        self._peers = Peers(me, plan.vehicles, plan.radio, guard)
+        mission = plan.spec.mission
+        self.duty: Duty = Sortie(me, plan, self.pilot, self.helm, self._send) if mission else Game(plan)
+        self._peers = Peers(me, plan.vehicles, plan.radio, guard, Phase.ARMING if mission else Phase.FLYING)
         self._ground = GroundLink(plan)
         self._pads_m = self._peers.pads.places_m.copy()  # as the filter was last told
-        self._inbox = Inbox(me, plan.vehicles, policy, plan.radio, plan.episode_keys)
-        self._outgoing: list[Hidden | Decision | Fault] = []
+        self._inbox = Inbox(me, plan.vehicles, policy, plan.radio, plan.episode_keys, level=mission)
+        self._outgoing: list[Outgoing] = []
         self._heartbeat_s, self._speaking = -math.inf, True
-        self._early: Observation | None = None  # one that came before its tick
         self._layer: int | None = None  # of the round that is open
         self._live: set[int] = set()
         self._began_s = 0.0
         self._began_enu_m = self.helm.position_enu_m
-        self._delayed: tuple[float, Leg] | None = None
+        self._delayed: tuple[float, Callable[[], Guidance]] | None = None
 
-    def drain(self) -> list[Hidden | Decision | Fault]:
+    @property
+    def deciding(self) -> bool:
+        """Whether a round still waits for a peer's message."""
+        return self._layer is not None
+
+    def drain(self) -> list[Outgoing]:
         messages, self._outgoing = self._outgoing, []
         return messages
 
@@ -82,10 +94,9 @@ class Vehicle:
         self._peers.hear(now_s, beacons, helm.position_enu_m, *self._radio_clock(now_s))
         self._share_pads()
         if self._delayed and now_s >= self._delayed[0]:
-            pilot.leg, self._delayed = self._delayed[1], None
+            pilot.leg, self._delayed = self._delayed[1](), None
         pilot.tick()
-        if self._early:
-            self.sense(self._early)
+        self._begin_step()
         self._run_rounds()
         head = (self.me, now_s, pilot.phase, helm.reasons, *helm.estimate.lat_lon_deg)
         tail = (*helm.pad_m, helm.timing.delay_s, pilot.battery.share, pilot.spare_s)
@@ -103,24 +114,45 @@ class Vehicle:
         if len(order.given_up):
             self._peers.take(self.link.now_s, order.given_up)
             self.pilot.hear_given_up(order.given_up[:, Beacon.VEHICLE].astype(int).tolist())
+        if isinstance(self.duty, Sortie):
+            self.duty.obey(order)
+            self._ground.start_s = self.duty.start_s
+        elif order.command is Command.GO:
+            self._ground.start_s = min(self._ground.start_s, order.time_s)
         self.pilot.obey(self.link.now_s, order)
 
     def hear_relay(self, relay: Relay) -> None:
         if self._hears_ground():
             self._peers.take(self.link.now_s, relay.beacons)
 
-    def sense(self, observation: Observation) -> None:
+    def sense(self, reading: Observation) -> None:
+        if isinstance(self.duty, Game):
+            self.duty.read(reading)
+            self._begin_step()
+
+    def hear(self, messages: Iterable[Hidden]) -> None:
+        self._inbox.hear(messages)
+        self._run_rounds()
+
+    def hear_report(self, report: Report) -> None:
+        if isinstance(self.duty, Sortie):
+            self.duty.hear(report)
+
+    def detect(self, detection: Detection) -> None:
+        if isinstance(self.duty, Sortie):
+            self.duty.detect(self.link.now_s, detection)
+
+    def _begin_step(self) -> None:
         now_s, last = self.link.now_s, self.agent.observation
-        self._early = observation if self._plan.simulated and observation.time_s > now_s + 1e-6 else None
-        if self._early or (last and last.episode_step == observation.episode_step):
+        observation = self.duty.due(now_s)
+        if observation is None or (last and last.episode_step == observation.episode_step):
             return
-        arrived = self._hears_ground(RELIABLE_TRIES)
-        if arrived:
-            self.pilot.mission_heard_s = now_s
-        if (
-            not arrived or self.pilot.phase is not Phase.FLYING
-        ):  # it still answers, so that nobody waits for it
-            observation = observation._replace(active=False)
+        if isinstance(self.duty, Game):
+            if arrived := self._hears_ground(RELIABLE_TRIES):
+                self.pilot.mission_heard_s = now_s
+            # It still answers, so that nobody waits for it.
+            if not arrived or self.pilot.phase is not Phase.FLYING:
+                observation = observation._replace(active=False)
         self._began_s = now_s
         self._began_enu_m = self.helm.position_enu_m
         speakers = self._speakers(observation)
@@ -128,10 +160,6 @@ class Vehicle:
         self.agent.begin(observation)
         self._inbox.begin_step(observation.episode, observation.step)
         self._open(0)
-        self._run_rounds()
-
-    def hear(self, messages: Iterable[Hidden]) -> None:
-        self._inbox.hear(messages)
         self._run_rounds()
 
     def _run_rounds(self) -> None:
@@ -163,33 +191,37 @@ class Vehicle:
         plan, everyone = self._plan, np.arange(self._plan.vehicles)
         key = plan.episode_keys[observation.episode % len(plan.episode_keys)]
         wanted = step_bytes(self.agent.policy) / plan.scale.step_s
-        return set(everyone[plan.radio.sends(key, everyone, observation.step, wanted)].tolist())
+        return set(everyone[self.duty.radio.sends(key, everyone, observation.step, wanted)].tolist())
 
     def _decide(self, observation: Observation) -> None:
         plan, inbox = self._plan, self._inbox
-        action = self.agent.act()
-        failed = not (0 <= action < plan.spec.actions if plan.spec.discrete else np.isfinite(action).all())
-        if failed and observation.active:
-            self.pilot.go_home("policy_failed", "the policy returned NaN")
-        if failed or not observation.active:
-            action, waypoint_enu_m = np.full(action.shape, np.nan), np.array(self._began_enu_m)
-        else:
-            if plan.spec.action_limits:
-                action = np.clip(action, *np.transpose(plan.spec.action_limits))
-            here = plan.to_units(np.array(self._began_enu_m))
-            here = plan.motion.nearest(here) if plan.motion.grid else here
-            waypoint_enu_m = plan.to_enu(plan.motion.after(here[None], action[None])[0])
-        velocity_enu_m_s = (waypoint_enu_m - self._began_enu_m) / plan.scale.step_s
-        due_s = self._began_s + plan.scale.step_s
-        leg = Leg(tuple(waypoint_enu_m.tolist()), tuple(velocity_enu_m_s.tolist()), due_s)
+        action = self._action(observation)
+        carry_out = partial(self.duty.carry_out, action, self._began_s, self._began_enu_m)
         start_s = self._began_s + inbox.after_s - 1e-6
-        self._delayed = (start_s, leg) if self.link.now_s < start_s else None
+        if self._delayed and plan.spec.mission:  # its report must still go out
+            self.pilot.leg = self._delayed[1]()
+        self._delayed = (start_s, carry_out) if self.link.now_s < start_s else None
         if not self._delayed:
-            self.pilot.follow(leg)
+            self.pilot.follow(carry_out())
+        if action is None:
+            action = np.full(1 if plan.spec.discrete else plan.spec.actions, np.nan)
         heard = tuple(sorted(inbox.heard))
         self._outgoing.append(
             Decision(self.me, *observation.episode_step, inbox.used, np.atleast_1d(action), heard)
         )
+
+    def _action(self, observation: Observation) -> np.ndarray | None:
+        spec = self._plan.spec
+        if not self._plan.baseline:
+            action = self.agent.act()  # its memory moves on even while it is out of the task
+        elif observation.active:
+            action = self.duty.scripted(observation)
+        if not observation.active:
+            return None
+        if not (0 <= action < spec.actions if spec.discrete else np.isfinite(action).all()):
+            self.pilot.go_home("policy_failed", "the policy returned NaN")
+            return None
+        return np.clip(action, *np.transpose(spec.action_limits)) if spec.action_limits else action
 
     @property
     def _datum_m(self) -> float | None:
@@ -218,4 +250,7 @@ class Vehicle:
         return keys[last.episode % len(keys)], last.step + int((now_s - self._began_s) / step_s + 1e-6)
 
     def _report(self, kind: str, text: str, outcome: str = "") -> None:
-        self._outgoing.append(Fault(self.me, kind, text, outcome))
+        self._send(Fault(self.me, kind, text, outcome))
+
+    def _send(self, message: Outgoing) -> None:
+        self._outgoing.append(message)

@@ -46,6 +46,7 @@ def fly(
     ] = None,
     assignments: RuleChanges = None,
     task: OwnTask = None,
+    baseline: shared.Baseline = None,
     gui: shared.Gui = False,
     overwrite: Overwrite = False,
 ) -> None:

@@ -36,6 +36,7 @@ def rehearse(
     ] = None,
     assignments: RuleChanges = None,
     task: OwnTask = None,
+    baseline: shared.Baseline = None,
     gui: shared.Gui = False,
     overwrite: Overwrite = False,
 ) -> None:

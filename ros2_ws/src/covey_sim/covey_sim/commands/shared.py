@@ -12,6 +12,7 @@ from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M
 Out = Annotated[Path, Option(help="The folder for the recording and the report.")]
 Seed = Annotated[int, Option(help="Which episodes; `covey eval` with this seed scores the same ones.")]
 Episodes = Annotated[int, Option(help="How many episodes, flown one after another without landing.")]
+Baseline = Annotated[str | None, Option(metavar="NAME", help="Fly this script; POLICY is then a task.")]
 Autopilot = Annotated[str | None, Option(metavar="embedded|px4", help="Default: embedded.")]
 Physics = Annotated[str, Option(metavar="embedded|gazebo", help="With PX4, embedded is PX4's own SIH.")]
 Wind = Annotated[

@@ -18,6 +18,7 @@ from covey_flight.nodes.shell import PlanNode, Shell, run, stamp
 from covey_flight.onboard.messages import Command, Fault, Order
 from covey_flight.plan import TICK_S, FlightPlan, tick_number
 from covey_sim.children import Children, tethered
+from covey_sim.detector import Detector
 from covey_sim.lockstep import Barrier
 from covey_sim.pace import Pace
 from covey_sim.stage import BatteryChanges, battery_parameters, embedded_fleet, placed, world_of
@@ -39,9 +40,11 @@ class SimulatorNode(PlanNode):
         self.under_way = self.flight_over = False
         self._battery_changes = BatteryChanges()
         topics.ORDERS.listen(self, self._hear_order, lambda data: Order.unpack(data, plan.spec))
-        if plan.physics == "gazebo":
-            scenes = TypeAdapter(Scene)
-            topics.SCENE.listen(self, lambda scene: self.show(placed(scene, plan)), scenes.validate_python)
+        self._detector = Detector(plan) if plan.spec.mission else None
+        seeing = range(plan.vehicles if self._detector else 0)
+        self._send_detection = [topics.DETECTIONS.of(vehicle).sender(self) for vehicle in seeing]
+        if plan.physics == "gazebo" or self._detector:
+            topics.SCENE.listen(self, self._hear_scene, TypeAdapter(Scene).validate_python)
         self.every_wall(0.1, self._watch)
 
     def start(self, folder: Path, held: ExitStack) -> None:
@@ -57,11 +60,19 @@ class SimulatorNode(PlanNode):
         if tick:
             self._clock_publisher.publish(Clock(clock=stamp(time_s)))
         self.send_truth(np.concatenate([[time_s], positions_enu_m.ravel()]))
+        for vehicle, detection in self._detector.look(positions_enu_m) if self._detector else ():
+            self._send_detection[vehicle](detection.model_dump(exclude_none=True))
 
     @property
     def wanted(self) -> bool:
         """Once a flight is under way, Ctrl-C must leave the simulator running for the landing."""
         return signal.SIGTERM not in self.shell.signals and (self.under_way or not self.shell.stopping)
+
+    def _hear_scene(self, scene: Scene) -> None:
+        if self._detector:
+            self._detector.show(scene)
+        if self.plan.physics == "gazebo":
+            self.show(placed(scene, self.plan))
 
     def _hear_order(self, order: Order) -> None:
         if self._battery_changes.due(order.command):

@@ -1,4 +1,4 @@
-"""The task in flight: the same `observe` and `score` as in training, given measured positions.
+"""A game in flight: the same `observe` and `score` as in training, given measured positions.
 
 Vehicles observe from their own estimates. Only the score, and the world that it advances, see the truth.
 """
@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.policy.messages import step_bytes
+from covey.evaluation.evaluate import scripted
 from covey.policy.runner import Runner
 from covey.tasks.base import Task
+from covey.tasks.batch import checked_actions
 from covey.tasks.registry import make_task
+from covey_flight.ground.mission.scoring import ONLY_ENV, Scoring
 from covey_flight.ground.recording import Recorder
 from covey_flight.ground.recording.reference import play_reference
 from covey_flight.onboard.messages import Decision, Observation
 from covey_flight.plan import FlightPlan
-
-ONLY_ENV = np.zeros(1, np.int64)
 
 
 class Fix(NamedTuple):
@@ -37,13 +37,13 @@ def starts_enu_m(task: Task, key: int, plan: FlightPlan) -> np.ndarray:
     return plan.to_enu(task.positions[0])
 
 
-class Episodes:
+class Episodes(Scoring):
     def __init__(self, plan: FlightPlan, policy: Runner) -> None:
-        self._plan, self._policy = plan, policy
+        super().__init__(plan, policy)
         self.task, self._twin = (make_task(plan.task, plan.rules) for _ in range(2))
         self.index = -1
         self.undecided: set[int] = set()
-        self.messages_used = self.messages_sent = self.bytes_sent = 0
+        self._script = scripted(self.task, plan.baseline, plan.seed) if plan.baseline else None
         self._latencies_s: deque[float] = deque(maxlen=10_000)
         self._squared_errors_m2 = np.zeros((2, 2))  # of tracking and of estimates: their sum and count
         moves = plan.motion.moves
@@ -56,7 +56,7 @@ class Episodes:
     def next(self) -> None:
         plan = self._plan
         self.index += 1
-        self._reference = play_reference(self._twin, self._policy, plan.radio, plan.seed, self.index)
+        self._reference = play_reference(self._twin, plan.baseline or self._policy, plan.radio, plan.seed, self.index)
         self.starts_enu_m = starts_enu_m(self.task, plan.episode_keys[self.index], plan)
 
     def begin(self, recorder: Recorder, time_s: float, fix: Fix, out: np.ndarray) -> None:
@@ -78,6 +78,8 @@ class Episodes:
         task, vehicles = self.task, self._plan.vehicles
         with self._as_estimated():
             self._observation, masks = task.observe(ONLY_ENV)[0], task.mask(ONLY_ENV)
+            # A game's scripts read the whole team's state, which no vehicle has.
+            actions = checked_actions(task.spec, 1, self._script(task))[0] if self._script else None
         self._mask = None if masks is None else masks[0]
         self._actions = np.repeat(np.asarray(self._stay)[None], vehicles, axis=0)
         self._heard = np.zeros((vehicles, vehicles), bool)
@@ -88,12 +90,13 @@ class Episodes:
             vehicle: Observation(
                 *(now_s, self.index, step, active[vehicle], self._observation[vehicle]),
                 None if self._mask is None else self._mask[vehicle],
+                None if actions is None else actions[vehicle],
             )
             for vehicle in sorted(self.undecided)
         }
 
     def hear(self, decision: Decision) -> None:
-        task, vehicle, layers = self.task, decision.vehicle, self._policy.layers
+        task, vehicle = self.task, decision.vehicle
         if vehicle not in self.undecided or (decision.episode, decision.step) != (self.index, task.steps[0]):
             return
         self.undecided.remove(vehicle)
@@ -101,13 +104,7 @@ class Episodes:
         if np.isfinite(decision.action).all():
             self._actions[vehicle] = decision.action[0] if task.spec.discrete else decision.action
             self._heard[vehicle, list(decision.heard)] = True
-            self.messages_used += decision.messages_used
-            self.messages_sent += layers * (int(task.active[0].sum()) - 1)
-            size = step_bytes(self._policy)
-            speaks = self._plan.radio.sends(
-                task.keys[0], vehicle, decision.step, size / self._plan.scale.step_s
-            )
-            self.bytes_sent += size * speaks.item()
+            self._count_messages(decision, int(task.active[0].sum()) - 1, self._plan.radio)
 
     def score(self, recorder: Recorder, time_s: float, fix: Fix, out: np.ndarray) -> None:
         task, plan = self.task, self._plan
@@ -129,7 +126,6 @@ class Episodes:
 
     def figures(self) -> dict[str, Any]:
         """Latency is the wall time from sending observations to hearing of a vehicle's new setpoint."""
-        share = self.messages_used / self.messages_sent if self.messages_sent > 0 else None
         latency = None
         if self._latencies_s and self._plan.mode == "fly":
             median, p99 = np.percentile(self._latencies_s, [50, 99]) * 1000
@@ -139,7 +135,7 @@ class Episodes:
             for total_m2, count in self._squared_errors_m2
         )
         return {
-            "messages_used_share": share,
+            **super().figures(),
             "decision_latency_ms": latency,
             "tracking_error_m": tracking_m,
             "estimate_error_m": estimate_m if self._plan.simulated else None,

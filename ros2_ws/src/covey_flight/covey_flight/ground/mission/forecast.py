@@ -31,10 +31,36 @@ def farthest_m(plan: FlightPlan, pads_enu_m: np.ndarray) -> float:
     return float(min(np.abs(outline[:, None] - pads).max() for outline in (corners, fence)))
 
 
+def _too_short_to_climb(plan: FlightPlan, pads_enu_m: np.ndarray, battery: float, delay_s: float) -> str | None:
+    """A mission lasts as long as its battery, which need only get every vehicle to its layer and back."""
+    limits, fence, ground_m = plan.limits, plan.layout.fence, pads_enu_m[:, 2]
+    layers_m = layer_heights_m(pads_enu_m[:, :2] @ (1, 1j), fence, fence.max_height_m + ground_m.min(), limits)
+    top_m = float(np.max((limits.task_top_m if layers_m is None else layers_m) - ground_m))
+    needs_s = TAKE_OFF_S + top_m / limits.max_climb_m_s + plan.scale.step_s
+    needs_s += homing_s(0.0, top_m, None, plan.vehicles, limits, delay_s)
+    if usable_s(battery, drain_per_s(plan)) >= needs_s:
+        return None
+    return (
+        f"{_battery_words(plan, battery)} cannot climb to {top_m:.0f} m and land with {RESERVE:.0%} left. That "
+        f"takes a full one of {_minutes_for(plan, needs_s):g}: give the true --endurance, lower height_m, or "
+        "fly fewer vehicles"
+    )
+
+
+def _battery_words(plan: FlightPlan, battery: float) -> str:
+    return f"a battery of {plan.endurance_s / 60:g} minutes" + f" at {battery:.0%}" * (battery < 0.95)
+
+
+def _minutes_for(plan: FlightPlan, needs_s: float) -> float:
+    return math.ceil(needs_s / usable_s(1.0, drain_per_s(plan)) * plan.endurance_s / 6) / 10
+
+
 def forecast(
     plan: FlightPlan, pads_enu_m: np.ndarray, starts_enu_m: np.ndarray, battery: float, delay_s: float
 ) -> Forecast:
     """`battery` is the weakest vehicle's share. In simulation each episode has a fresh one."""
+    if plan.spec.mission:
+        return Forecast(refusal=_too_short_to_climb(plan, pads_enu_m, battery, delay_s))
     limits, step_s = plan.limits, plan.scale.step_s
     pads = pads_enu_m[:, :2] @ (1, 1j)
     starts, fence = starts_enu_m[:, :2] @ (1, 1j), plan.layout.fence
@@ -58,10 +84,9 @@ def forecast(
     )
     queue_s = QUEUE_S * min(plan.vehicles - 1, MOST_QUEUED)
     has_s = usable_s(battery, drain_per_s(plan))
-    battery_words = f"a battery of {plan.endurance_s / 60:g} minutes"
-    battery_words += f" at {battery:.0%}" * (battery < 0.95)
+    battery_words = _battery_words(plan, battery)
     if has_s < (needs_s := out_s + queue_s + step_s + CUT_BEFORE_S + way_home_s(routes_m, heights_m)):
-        minutes = math.ceil(needs_s / usable_s(1.0, drain_per_s(plan)) * plan.endurance_s / 6) / 10
+        minutes = _minutes_for(plan, needs_s)
         way, remedies = "", "or move the pads nearer"
         if layers_m is not None:
             way = f", by way of a layer {layers_m.max():.0f} m up should the radio fail,"

@@ -73,6 +73,7 @@ def open_recorder(folder: Path, plan: FlightPlan, origin: Origin, headline: str)
         "spec",
         "policy",
         "policy_sha256",
+        "baseline",
         "autopilot",
         "physics",
         "mode",

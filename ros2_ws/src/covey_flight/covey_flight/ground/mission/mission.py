@@ -1,23 +1,22 @@
-"""The flight as a whole: muster, take-off, each episode with the transit before it, and the landing."""
+"""The flight as a whole, whatever its task: muster, orders, the crew's commands, faults and the landing."""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from covey.policy.runner import Runner
 from covey.tasks.base import Scene
-from covey_flight.ground.mission.episodes import ONLY_ENV, Episodes, Fix
-from covey_flight.ground.mission.forecast import CUT_BEFORE_S
 from covey_flight.ground.mission.homecoming import await_landings
 from covey_flight.ground.mission.logbook import Logbook
 from covey_flight.ground.mission.muster import muster
 from covey_flight.ground.mission.team import Team
-from covey_flight.ground.mission.transit import Transit
+from covey_flight.ground.mission.scoring import ONLY_ENV, Scoring
 from covey_flight.ground_link import GroundLink
+from covey_flight.onboard.finds import Find
 from covey_flight.onboard.messages import (
     REASONS,
     Beacon,
@@ -27,7 +26,9 @@ from covey_flight.onboard.messages import (
     Observation,
     Order,
     Phase,
+    Progress,
     Relay,
+    Report,
 )
 from covey_flight.plan import FlightPlan, tick_number
 
@@ -39,12 +40,11 @@ ALL_UP_S = 15.0  # for every vehicle to begin its take-off
 CANNOT_COME_HOME = ("link_lost", "process_stalled", "position_lost", "gnss_lost", "poor_position", "pilot")
 
 
-class Mission:
+class Mission(ABC):
     """Feed it `hear_beacons`, `hear` and `tick`, send what `drain` returns, and `close` it when `ended`."""
 
-    def __init__(self, plan: FlightPlan, policy: Runner, folder: Path) -> None:
-        self._plan = plan
-        self.episodes = Episodes(plan, policy)
+    def __init__(self, plan: FlightPlan, episodes: Scoring, folder: Path) -> None:
+        self._plan, self.episodes = plan, episodes
         self.team = Team(plan.vehicles)
         self.log = Logbook(folder, plan, self.episodes.task.headline)
         self.command = Command.WAIT
@@ -81,7 +81,7 @@ class Mission:
     @property
     def deciding(self) -> bool:
         """Whether this tick's observations still await an answer. A lockstep simulator waits for that."""
-        return any(not self.team.silent[vehicle] for vehicle in self.episodes.undecided)
+        return False
 
     def drain(self) -> list[Outgoing]:
         messages, self._outgoing = self._outgoing, []
@@ -103,9 +103,11 @@ class Mission:
                 if int(reasons) >> bit & 1:
                     self.log.recorder.intervention(self.log.time_s, int(vehicle), reason)
 
-    def hear(self, message: Decision | Fault) -> None:
+    def hear(self, message: Decision | Report | Find | Fault) -> None:
         if isinstance(message, Decision):
             self.episodes.hear(message)
+        elif not isinstance(message, Fault):
+            return
         elif not message.outcome:
             self.log.note(message.kind, message.text, message.vehicle)
         else:
@@ -144,12 +146,10 @@ class Mission:
             text = "it has not taken off: it does not hear the ground, or some of its peers"
             self.fault("no_take_off", text, "the flight is called off", int(waiting.argmax()))
             self._call_off()
-        if not self._over and team.out.any():
+        if not self._over and team.out.any() and (team.in_phase(Phase.GROUNDED).any() or not self._took_off):
             self._shortfall = f"vehicle {team.out.argmax()} dropped out"
-            if team.in_phase(Phase.GROUNDED).any() or not self._took_off:
-                self._call_off("a vehicle cannot take off, so the flight is called off")
-            elif team.out.all():
-                self._call_off("no vehicle is left on task")
+            self._call_off("a vehicle cannot take off, so the flight is called off")
+        self._watch()
         if not self.holding:
             next(self._script, None)
         self._order()
@@ -203,7 +203,7 @@ class Mission:
     def close(self) -> dict[str, Any]:
         """Write the summary and the report."""
         self._end_episode()
-        team, figures = self.team, self.episodes.figures()
+        team, figures = self.team, self._figures()
         landed = int(team.on_ground.sum())
         due_home = sorted(set(range(self._plan.vehicles)) - self._excused) if self._took_off else []
         failure = self.failure or self._shortfall
@@ -221,7 +221,6 @@ class Mission:
             self.log.note("called_off", why)
         if command is Command.LAND:
             self._excused.update(range(self._plan.vehicles))
-        self._end_episode()
         self.holding, self.command, self._script = False, command, self._come_down(command)
 
     def _order(self) -> None:
@@ -230,9 +229,8 @@ class Mission:
             self._ordered, self._ordered_s = command, self._now_s
             origin = self.log.origin
             place = (origin.lat_deg, origin.lon_deg) if origin else (math.nan, math.nan)
-            self._outgoing.insert(
-                0, Order(self._now_s, command, place, self._goals_enu_m, self.team.given_up)
-            )
+            order = Order(self._now_s, command, place, self._goals_enu_m, self.team.given_up, self._progress)
+            self._outgoing.insert(0, order)
 
     def _fly(self) -> Generator:
         plan, episodes = self._plan, self.episodes
@@ -242,60 +240,34 @@ class Mission:
             self.fault("not_cleared", refusal, "nobody takes off")
             yield from self._come_down(Command.LAND)
             return
+        yield from self._fly_task()
+
+    def _take_off(self) -> None:
         self._took_off = (self._now_s, time.perf_counter(), self.team.bytes_sent)
         self._all_up_s = self._clock_s + ALL_UP_S
         self.log.note("takeoff", "the swarm takes off")
-        for index in range(len(plan.episode_keys)):
-            if index:
-                episodes.next()
-            self._outgoing.append(episodes.task.scene(0))
-            transit = Transit(plan, self.team, episodes.starts_enu_m)
-            self.command, self._goals_enu_m, self._ordered = Command.GO, transit.goals_enu_m, None
-            if not (yield from transit.follow(lambda: self._clock_s, self.log)):
-                self.fault(
-                    "low_battery", "the battery did not last to the episode's start", "everyone flies home"
-                )
-                break
-            if not (yield from self._fly_episode()) and not plan.simulated:
-                break
-        yield from self._come_down(Command.HOME)
 
-    def _fly_episode(self) -> Generator[None, None, bool]:
-        """False if the battery cuts it short."""
-        plan, team, episodes, recorder = self._plan, self.team, self.episodes, self.log.recorder
-        self.command, self._in_episode = Command.TASK, True
-        self.log.note("episode", f"episode {episodes.index + 1} of {len(plan.episode_keys)} begins")
-        episodes.begin(recorder, self.log.time_s, self._fix(), team.out)
-        due_s = self._clock_s
-        while not episodes.task.finished[0]:
-            self._note_step()
-            self._outgoing.append(episodes.observe(self._now_s, team.out))
-            due_s = max(due_s, self._clock_s - 0.1) + plan.scale.step_s
-            yield
-            while self._clock_s < due_s - 0.05:
-                if team.spare_s < CUT_BEFORE_S:
-                    self._cut_short()
-                    return False
-                yield
-            episodes.score(recorder, self.log.time_s, self._fix(), team.out)
-            self._outgoing.append(episodes.task.scene(0))
-        self._end_episode()
-        return True
+    @abstractmethod
+    def _fly_task(self) -> Generator:
+        """From the muster to the flight's end. It stands still during a hold."""
 
-    def _fix(self) -> Fix:
-        return Fix(self.team.estimates_enu_m(self._now_s), self.team.scored_enu_m(self._now_s))
+    @abstractmethod
+    def _watch(self) -> None:
+        """At every tick, in a hold and on the way home too."""
 
-    def _cut_short(self) -> None:
-        if steps := int(self.episodes.task.steps[0]):
-            text = f"the battery ends the episode after {steps} of its {self._plan.spec.max_steps} steps"
-            self.log.note("cut_short", text)
-        else:
-            self.fault("low_battery", "the battery did not last for one step", "the episode ends")
-        self._end_episode(cut_short=bool(steps))
+    @abstractmethod
+    def _end_episode(self) -> None:
+        """Close the recording's open episode, if there is one."""
 
-    def _note_step(self) -> None:
+    @property
+    def _progress(self) -> Progress | None:
+        return None
+
+    def _figures(self) -> dict[str, Any]:
+        return self.episodes.figures()
+
+    def _note_step(self, step: int) -> None:
         plan, task = self._plan, self.episodes.task
-        step = int(task.steps[0])
         for cut in plan.radio.partitions:
             if cut.from_step == step:
                 text = f"the radio is cut between vehicles {', '.join(map(str, cut.vehicles))} and the rest"
@@ -305,16 +277,14 @@ class Mission:
                 f"step {step}: {task.headline} {task.scores(ONLY_ENV)[task.headline][0]:.4g} so far"
             )
 
-    def _end_episode(self, cut_short: bool = False) -> None:
-        if self._in_episode:
-            self._in_episode = False
-            self.episodes.end(self.log.recorder, self.log.time_s, cut_short)
-
     def _come_down(self, command: Command) -> Generator:
         self.command = command
         if self._took_off and command is Command.HOME:
             self.log.note("return", "the swarm flies home")
         elif self._took_off:
             self.log.note("landing", "the swarm lands")
-        yield from await_landings(self._plan, self.team, lambda: self._now_s, self.took_off)
+        yield from self._await_landings()
         self.command = Command.END
+
+    def _await_landings(self) -> Generator:
+        return await_landings(self._plan, self.team, lambda: self._now_s, self.took_off)

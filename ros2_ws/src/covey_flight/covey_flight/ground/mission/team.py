@@ -22,11 +22,14 @@ class Team:
         self.lost = np.zeros(vehicles, bool)  # it has been silent, and is given up even if it is heard again
         self.out = np.zeros(vehicles, bool)  # of the task, for good
         self.bytes_sent = 0
+        self.batteries = np.full(vehicles, np.nan)
+        self.gives_up = True  # on a vehicle that has fallen silent
 
     def hear(self, now_s: float, beacons: np.ndarray) -> None:
         senders = beacons[:, Beacon.VEHICLE].astype(np.int64)
         self.phases[senders], self.heard_s[senders] = beacons[:, Beacon.PHASE], now_s
         self.lat_lon_deg[senders] = beacons[:, Beacon.LAT_DEG : Beacon.LON_DEG + 1]
+        self.batteries[senders] = beacons[:, Beacon.BATTERY]
         self.pads.hear(senders, beacons)
         located = np.isfinite(beacons[:, Beacon.POSITION.start])
         self.beacons[senders[located]] = beacons[located]
@@ -38,7 +41,7 @@ class Team:
         overdue = now_s - self.heard_s > np.where(
             self.phases > Phase.READY.value, LOST_AFTER_S, LOST_ON_PAD_S
         )
-        news = overdue & ~self.lost & (self.phases < Phase.LANDED.value)
+        news = overdue & ~self.lost & (self.phases < Phase.LANDED.value) & self.gives_up
         self.lost |= news
         self.out |= self.lost | (self.phases >= Phase.LANDING.value)
         return np.flatnonzero(news).tolist()

@@ -84,9 +84,11 @@ class Bag:
         }
         self._write("/flight/scene", time_s, marker)
 
-    def step(self, time_s: float, observation: np.ndarray, actions: np.ndarray, reward: float) -> None:
+    def step(self, time_s: float, observation: np.ndarray | None, actions: np.ndarray, reward: float) -> None:
         for topic, label, values in (("observations", "feature", observation), ("actions", "axis", actions)):
-            rows = values.reshape(len(values), -1).astype(np.float32)
+            if values is None:
+                continue
+            rows = np.reshape(values, (len(values), -1)).astype(np.float32)
             dimensions = [
                 {"label": "vehicle", "size": len(rows), "stride": rows.size},
                 {"label": label, "size": rows.shape[1], "stride": rows.shape[1]},

@@ -33,6 +33,10 @@ SPAN_GAP_S = 0.5  # interventions closer together than this are one
 _ONLY_ENV = np.zeros(1, np.int64)
 
 
+def _view(observation: np.ndarray | None, mask: np.ndarray | None) -> dict[str, Any]:
+    return {} if observation is None else {"observation": plain(observation), "mask": pack_bits(mask)}
+
+
 class Recorder:
     """Positions are world metres east, north and up, and times are simulation seconds.
 
@@ -112,7 +116,7 @@ class Recorder:
         self,
         time_s: float,
         task: "Task",
-        observation: np.ndarray,
+        observation: np.ndarray | None,
         actions: np.ndarray,
         reward: float,
         mask: np.ndarray | None = None,
@@ -124,12 +128,12 @@ class Recorder:
 
         The actions came from `observation` and `mask`, with the messages in `heard` [receiver, sender].
         `measured_enu_m` is what was scored, and `estimated_enu_m` what the observations were built from.
+        A mission's observations stay on its vehicles, so its steps have none.
         """
         self._write(
             "step",
             time_s,
-            observation=plain(observation),
-            mask=pack_bits(mask),
+            **_view(observation, mask),
             heard=pack_bits(heard),
             actions=plain(actions),
             reward=float(reward),
@@ -138,19 +142,33 @@ class Recorder:
             scores=flown_scores(task),
             **self._instant(time_s, task),
         )
-        self._bag.step(time_s, np.asarray(observation), np.asarray(actions), float(reward))
+        self._bag.step(time_s, observation, np.asarray(actions), float(reward))
 
     def end_episode(self, time_s: float, task: "Task", cut_short: bool = False) -> None:
         """`cut_short` says that the battery ended it early. Its scores then count, as far as it went."""
         self._write(
             "episode_end",
             time_s,
-            observation=plain(task.observe(_ONLY_ENV)[0]),
-            mask=pack_bits(task.mask(_ONLY_ENV)),
+            **({} if task.spec.mission else _view(task.observe(_ONLY_ENV)[0], task.mask(_ONLY_ENV))),
             terminated=bool(task.terminated[0]),
             finished=bool(task.finished[0]),
             cut_short=bool(cut_short),
         )
+
+    def status(self, time_s: float, batteries: np.ndarray, in_reach: np.ndarray) -> None:
+        """Each battery's share as last heard, NaN if it never was, and the vehicles that the base hears."""
+        self._write("status", time_s, batteries=plain(np.round(batteries, 3)), in_reach=pack_bits(in_reach))
+
+    def find(
+        self, time_s: float, found_s: float, vehicle: int, east_m: float, north_m: float, label: str
+    ) -> None:
+        """A find that has just reached the base."""
+        place = {"east_m": round(east_m, 2), "north_m": round(north_m, 2)}
+        self._write("find", time_s, found_s=round(found_s, 3), vehicle=vehicle, **place, label=label)
+
+    def baselines(self, time_s: float, metrics: dict[str, dict[str, float | None]]) -> None:
+        """What each script scores in the same episode in training."""
+        self._write("baselines", time_s, metrics=metrics)
 
     def intervention(self, time_s: float, vehicle: int, kind: str) -> None:
         """The safety filter changed this vehicle's command."""
