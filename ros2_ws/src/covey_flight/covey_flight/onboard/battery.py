@@ -3,22 +3,18 @@
 import math
 from collections import deque
 
+from covey.world import battery
+from covey.world.battery import RESERVE as RESERVE
+from covey.world.battery import RESOLUTION, usable_s
 from covey_flight.plan import FlightPlan
 
-RESERVE = 0.2  # every vehicle lands with this much left
-RESOLUTION = 0.01  # MAVLink gives whole percents
 WATCHED_FOR_S, WATCHED_AT_LEAST_S = 90.0, 40.0
 SUDDEN = 0.05  # a change this large at once says nothing of the rate
-DOUBLING_WIND_M_S = 25.0  # the air speed at which a small quadrotor draws twice a hover's power
 
 
 def drain_per_s(plan: FlightPlan) -> float:
     """The share of a full battery that a second's flight in the stated wind is expected to take."""
-    return (1 + (plan.limits.wind_m_s / DOUBLING_WIND_M_S) ** 2) / plan.endurance_s
-
-
-def usable_s(share: float, drain: float) -> float:
-    return (share - RESERVE - RESOLUTION) / drain
+    return battery.drain_per_s(plan.endurance_s, plan.limits.wind_m_s)
 
 
 class Battery:

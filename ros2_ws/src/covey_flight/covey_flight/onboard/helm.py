@@ -126,7 +126,19 @@ class Helm:
             )
             self._command_enu_m_s, self.blocker = safe.velocity_enu_m_s, safe.peer
             self.reasons = sum(_REASON_BITS.get(reason, 0) for reason in safe.reasons)
+            if self.guard.limits.acceleration_m_s2 and not self._link.on_ground:
+                elapsed_s = min(self._link.now_s - self._sent_s, FRESH_FOR_S)
+                self._yaw_ned_rad = guidance.yawed(self._yaw_ned_rad, safe.velocity_enu_m_s, elapsed_s)
             self.send(safe.velocity_enu_m_s)
+
+    def toward(self, goal_enu_m: Vector) -> Vector:
+        """The velocity that cruises to a point and stays there, within this flight's limits."""
+        return guidance.toward(goal_enu_m, self.position_enu_m, self.guard.limits)
+
+    @property
+    def stopping_point_enu_m(self) -> Vector:
+        """Where to hold, if it is to stop now."""
+        return guidance.stopping_point(self.position_enu_m, self.velocity_enu_m_s, self.guard.limits)
 
     def hindered_by(self, reason: str) -> bool:
         return bool(self.reasons & _REASON_BITS[reason])

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Generator
 
-from covey_flight.onboard import guidance
+from covey.world.battery import ARRIVAL_S as ARRIVAL_S
+from covey.world.battery import WINDING, arrival_s, upwind_m_s
+from covey.world.layers import HEADROOM_M
 from covey_flight.onboard.battery import Battery
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.landing import descent_s
@@ -11,13 +13,9 @@ from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import Link
 from covey_flight.onboard.safety import Limits, Posture
 from covey_flight.onboard.safety.fallback import parting_s
-from covey_flight.onboard.safety.layers import HEADROOM_M, highest_climb_m, pitch_m
+from covey_flight.onboard.safety.layers import highest_climb_m, pitch_m
 from covey_flight.plan import TICK_S
 
-MAX_AIR_SPEED_M_S, LEAST_SPEED_M_S = 16.0, 1.0
-WINDING = 1.1  # corners and peers lengthen a route
-ARRIVAL_S, QUEUE_S = 10.0, 1.5  # to stop and touch down; and for each other vehicle at the pads
-MOST_QUEUED = 20
 REPLAN_AFTER_M = 5.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
 # Over another vehicle it could not land if it failed. So it passes between those below only once it has been
@@ -30,18 +28,20 @@ NEAR_PAD_M = 25.0
 
 def cruise_m_s(limits: Limits, delay_s: float) -> float:
     """Over the ground, were the stated wind dead ahead."""
-    upwind_m_s = max(MAX_AIR_SPEED_M_S - limits.wind_m_s, LEAST_SPEED_M_S)
-    return min(guidance.CRUISE_M_S, limits.speed_m_s(delay_s), upwind_m_s)
+    return min(limits.cruise_m_s, limits.speed_m_s(delay_s), upwind_m_s(limits.wind_m_s))
 
 
 def homing_s(
     route_m: float, height_m: float, layer_m: float | None, vehicles: int, limits: Limits, delay_s: float
 ) -> float:
-    """From turning for home to standing on the pad, by way of a layer if one is given."""
-    climb_s = 0.0 if layer_m is None else float(parting_s(height_m, layer_m, limits))
+    """From turning for home to standing on the pad, by way of a layer if one is given.
+
+    In a mission it is in that layer already.
+    """
+    climb_s = 0.0 if layer_m is None or limits.layered else float(parting_s(height_m, layer_m, limits))
     top_m = height_m if layer_m is None else max(layer_m, height_m)
     flying_s = climb_s + WINDING * route_m / cruise_m_s(limits, delay_s) + descent_s(top_m, limits)
-    return flying_s + ARRIVAL_S + QUEUE_S * min(vehicles - 1, MOST_QUEUED)
+    return flying_s + arrival_s(vehicles)
 
 
 class Homing:
@@ -79,7 +79,7 @@ class Homing:
     def fly(self, abandoned: Callable[[], bool], battery: Battery) -> Generator[None, None, bool]:
         """True once it is over its landing spot, and False if it cannot get there or was `abandoned`."""
         link, helm, guard = self._link, self._helm, self._guard
-        height_m = guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[2]
+        height_m = helm.stopping_point_enu_m[2]
         self.spot, chosen_s = self.pad, -math.inf
         nearest_m, progress_s, patient_s = math.inf, link.now_s, link.now_s
         while not abandoned():
@@ -97,7 +97,7 @@ class Homing:
                 jammed = link.now_s - progress_s > CLIMB_OVER_AFTER_S
                 height_m = max(height_m, pitch_m(guard.limits), self._over_blocker_m() if jammed else 0)
             goal_enu_m = self.spot.real, self.spot.imag, height_m
-            helm.steer(guidance.toward(goal_enu_m, helm.position_enu_m), goal_enu_m)
+            helm.steer(helm.toward(goal_enu_m), goal_enu_m)
 
             sided = helm.hindered_by("silent peer")
             walled_in = sided and guard.fallback.walled  # no wait will end that

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator
 
 from covey.sites.distances import POSITION_ERROR_M
-from covey_flight.onboard import guidance
+from covey.world.battery import SINK_M_S
 from covey_flight.onboard.helm import Helm
 from covey_flight.onboard.landing_spot import free_spot
 from covey_flight.onboard.link import AUTO_LAND, OFFBOARD, Link
@@ -28,7 +28,7 @@ def touchdown_m_s(limits: Limits) -> float:
 
 def descent_s(height_m: float, limits: Limits) -> float:
     slow_m = min(max(height_m, 0), SLOW_BELOW_M + limits.height_error_m)
-    return (max(height_m, 0) - slow_m) / guidance.SINK_M_S + slow_m / touchdown_m_s(limits)
+    return (max(height_m, 0) - slow_m) / SINK_M_S + slow_m / touchdown_m_s(limits)
 
 
 class Landing:
@@ -46,7 +46,7 @@ class Landing:
         # Away from its own pad, the ground may be as high as the highest.
         slow_below_m = SLOW_BELOW_M + guard.limits.height_error_m + (0.0 if pad is None else guard.ground_m)
         if pad is None:
-            spot = complex(*guidance.stopping_point(helm.position_enu_m, helm.velocity_enu_m_s)[:2])
+            spot = complex(*helm.stopping_point_enu_m[:2])
             spot = spot if guard.airspace.routes.admits(spot) else guard.airspace.routes.entrance(spot)
         wanted = spot if pad is None else pad
         moved_s = sank_s = chosen_s = lower_s = link.now_s
@@ -64,12 +64,12 @@ class Landing:
             # The filter or a gust may move it faster than it wants to go.
             sliding = math.hypot(*helm.velocity_enu_m_s[:2]) > SLIDING_M_S and not link.on_ground
             resting = abs(helm.estimate.velocity_enu_m_s[2]) <= AT_REST_M_S and not sliding
-            level = complex(*guidance.toward((spot.real, spot.imag, 0.0), helm.position_enu_m)[:2])
+            level = complex(*helm.toward((spot.real, spot.imag, 0.0))[:2])
             unsure_m = abs(helm.estimate.jump_enu_m[2]) + guard.height_margin_m
             high = helm.position_enu_m[2] > slow_below_m + unsure_m
             if not high:
                 level = 0j if low and resting else capped(level, SLOW_LEVEL_M_S)
-            sink_m_s = guidance.SINK_M_S if high else touchdown_m_s(guard.limits) * (not sliding)
+            sink_m_s = SINK_M_S if high else touchdown_m_s(guard.limits) * (not sliding)
             helm.steer((level.real, level.imag, -sink_m_s), landing=True)
             if low or helm.position_enu_m[2] < lowest_m - 1:
                 lowest_m, lower_s = helm.position_enu_m[2], link.now_s

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covey.world.battery import MOST_QUEUED, QUEUE_S, RESERVE, usable_s
 from covey_flight.onboard import guidance
-from covey_flight.onboard.battery import RESERVE, drain_per_s, usable_s
-from covey_flight.onboard.homing import MOST_QUEUED, QUEUE_S, cruise_m_s, homing_s
+from covey_flight.onboard.battery import drain_per_s
+from covey_flight.onboard.homing import cruise_m_s, homing_s
 from covey_flight.onboard.safety.layers import layer_heights_m
 from covey_flight.onboard.safety.routes import Routes
 from covey_flight.plan import FlightPlan

@@ -9,6 +9,7 @@ from covey.sites.distances import FENCE_MARGIN_M
 from covey.sites.geometry import Fence, inset
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.routes import Routes, as_point, rings_of
+from covey_flight.onboard.safety.slew import foreseen_m_s
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound
 
 WALL_MARGIN_M = 1.5
@@ -46,6 +47,8 @@ class Walls:
         self.airspace = airspace
         limits = airspace.limits
         self.reach_m = WALL_MARGIN_M + limits.max_speed_m_s * (limits.braking_s + limits.coast_s) + RECHECK_M
+        if limits.acceleration_m_s2:
+            self.reach_m += (foreseen_m_s(limits.max_speed_m_s) - limits.max_speed_m_s) * limits.coast_s
         self.anchor, self.anchor_clearance_m, self.valid_m = 0j, 0.0, -1.0
         self.spare_m = 0.0  # the widest margin that the last look-up serves
         self.starts = self.sides = np.zeros(0, complex)

@@ -43,6 +43,9 @@ class Detour:
         new = abs(waypoint - self.waypoint) > SAME_M
         if new:
             self.waypoint = waypoint
+        sees_fence = self.airspace.limits.sees_fence
+        if sees_fence and new and self.route and abs(self.route[-1] - waypoint) > ARRIVED_M:
+            self._start_over()
         if self.route:
             if abs(self.route[-1] - position) < ARRIVED_M:
                 # A waypoint from half-way round is out of date here, so the next is waited for.
@@ -54,7 +57,13 @@ class Detour:
         if not self.route and move_m > clearance_m - WALL_MARGIN_M and (new or now_s > self.checked_s + 1):
             self.checked_s, self.move_m, self.overruled = now_s, move_m, False
             self._round_keep_outs(now_s, position, waypoint)
-        return self._follow(position) if self.route else None
+        aim = self._follow(position) if self.route else None
+        if sees_fence and aim is not None and abs(aim - waypoint) < SAME_M and not len(self.avoided):
+            self.route, aim = [], None  # the way is clear, and the policy may not mean to stop there
+        return aim
+
+    def left_m(self, position: complex) -> float:
+        return sum(abs(b - a) for a, b in pairwise([position, *self.route]))
 
     def held_up(self, now_s: float, position: complex, peers: np.ndarray, keep_m: float) -> None:
         """Peers are in the way. If that lasts, plan round them as if they were keep-outs."""
@@ -91,7 +100,8 @@ class Detour:
         if routes.roomy.is_empty or routes.sees(start, waypoint):
             return
         room = routes.room_at(start)
-        beyond = None if routes.admits(waypoint) else self._far_side(room, position, waypoint)
+        meant = self.airspace.limits.sees_fence or routes.admits(waypoint)
+        beyond = None if meant else self._far_side(room, position, waypoint)
         goal = routes.entrance(waypoint, room) if beyond is None else beyond
         if not routes.sees(start, goal):
             self._set_out(now_s, routes, start, goal)
@@ -100,7 +110,7 @@ class Detour:
 
     def _set_out(self, now_s: float, routes: Routes, start: complex, goal: complex) -> None:
         self.routes, self.route, self.avoided = routes, routes.route(start, goal), self.avoided[:0]
-        self.until_s = now_s + 5 + sum(abs(b - a) for a, b in pairwise([start, *self.route])) / SLOWEST_M_S
+        self.until_s = now_s + 5 + self.left_m(start) / SLOWEST_M_S
 
     def _far_side(self, room: shapely.Polygon, position: complex, waypoint: complex) -> complex | None:
         """Where a move into a keep-out would come out again."""

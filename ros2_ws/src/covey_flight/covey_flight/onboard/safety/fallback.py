@@ -75,6 +75,9 @@ class Fallback:
         known = not np.isnan(pads).any()
         self.layers_m = layer_heights_m(pads, self._fence, ceiling_m, self._limits) if known else None
 
+    def leave_layer(self) -> None:
+        """This vehicle is landing. A game's layer is kept only for as long as it is needed anyway."""
+
     def note_adrift(self, peer: int) -> None:
         speed_m_s = abs(self._table.velocities[peer]) + self._limits.wind_m_s
         self._blown_away[peer] = speed_m_s > BLOWN_AWAY_M_S

@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M, Airspace, Walls
 from covey_flight.onboard.safety.detour import Detour
 from covey_flight.onboard.safety.fallback import Fallback
+from covey_flight.onboard.safety.layered import LayeredFallback
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
+from covey_flight.onboard.safety.slew import Slew, eased, foreseen_m_s
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, capped, sidestep, solve
 from covey_flight.onboard.safety.traffic import Clearance, Own, Traffic
 
 Vector = Sequence[float] | np.ndarray
 
 MANOEUVRE_M_S = 2.0  # the filter's own moves: giving way, getting back inside
-DETOUR_M_S = 3.0
 CREEPING_M_S = 0.5  # a vehicle that wants less is keeping its place
 NOTICEABLE_M_S = 0.05  # a smaller change is made, but not reported
 CORNERED_M_S = 0.5  # a retreat that falls this far short is reported
@@ -40,7 +41,7 @@ class SafetyFilter:
     def __init__(self, airspace: Airspace, me: int, pads: ArrayLike) -> None:
         self.airspace, self.limits = airspace, airspace.limits
         self.table = PeerTable(me, pads)
-        self.fallback = Fallback(airspace, self.table)
+        self.fallback = (LayeredFallback if self.limits.layered else Fallback)(airspace, self.table)
         self.traffic = Traffic(self.limits, self.table, self.fallback)
         self.walls, self.detour = Walls(airspace), Detour(airspace)
         self.now_s = -math.inf
@@ -56,6 +57,13 @@ class SafetyFilter:
         self.overfly = False  # it may pass over what is well below it, where it could not land
         self.overfly_aside_m = self.limits.separation_m  # but this far to one side
         self._climb_spot: complex | None = None
+        self._slew = Slew(self.limits.acceleration_m_s2) if self.limits.acceleration_m_s2 else None
+
+    @property
+    def working_height_m(self) -> float:
+        """Its layer in a mission, once the pads are known."""
+        layer_m = self.fallback.layer_m if self.limits.layered else None
+        return self.limits.task_top_m if layer_m is None else layer_m
 
     @property
     def unheard(self) -> list[int]:
@@ -136,14 +144,17 @@ class SafetyFilter:
         stop = position + self.limits.braking_s * complex(v_east, v_north)
         clearance_m = self.walls.clearance_m(position, self.margin_m + abs(self.jump))
         wanted, detouring = self._aimed(position, wanted, waypoint, clearance_m, reasons)
-        speed_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
+        speed_m_s = heeded_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
+        if slew := self._slew:
+            slew.advance(now_s, complex(v_east, v_north))
+            heeded_m_s = foreseen_m_s(max(speed_m_s, abs(slew.setpoint)))
         margin_m = self.margin_m + self.jump_margin_m
         pinned = clearance_m < PINNED_M and (clearance_m < 0 or self.walls.nearer_than(position, PINNED_M))
         own = Own(
             position,
             stop,
             up_m,
-            speed_m_s,
+            heeded_m_s,
             margin_m,
             self.overfly and not landing,
             self.overfly_aside_m,
@@ -153,19 +164,28 @@ class SafetyFilter:
         traffic = self.traffic.clearance(now_s, own)
         if detouring and len(self.detour.avoided):
             self.detour.review(self.traffic.obstacles())
+        if landing:
+            self.fallback.leave_layer()
         layer_m = None if landing else self.fallback.layer_m
         if layer_m is not None:
             wanted_up = LAYER_GAIN_PER_S * (layer_m - up_m)
             wanted_up = min(max(wanted_up, -self.limits.max_descent_m_s), self.limits.max_climb_m_s)
-            reasons.append("layer")
+            reasons += ["layer"] * (not self.limits.layered)  # a mission's layer is no intervention
         if clearance_m < 0 and up_m - self.ground_m > AIRBORNE_M:  # it comes down only inside the fence
             traffic = traffic._replace(floor_m=max(traffic.floor_m, up_m))
         climb = self._vertical(up_m, v_up, wanted_up, traffic, landing, reasons)
         climbing = layer_m is not None and not self.fallback.arrived
         self._climb_spot = (stop if self._climb_spot is None else self._climb_spot) if climbing else None
-        level, peer = self._horizontal(own, wanted, traffic.bounds, clearance_m, detouring, reasons)
+        bounds = traffic.bounds + self._wall_bounds(own, clearance_m)
+        level, peer = self._horizontal(
+            own, wanted, speed_m_s, eased(bounds) if slew else bounds, clearance_m, detouring, reasons
+        )
+        if slew and clearance_m >= 0 and not (self.fallback.sides.hold and not landing):
+            level = self._smoothed(slew, level, bounds, reasons)
         if up_m - self.ground_m < AIRBORNE_M and abs(wanted) < CREEPING_M_S and abs(level) > abs(wanted):
             level = 0j  # a push along the ground would tip it over
+        if slew:
+            slew.setpoint = level
         return Safe((level.real, level.imag, climb), tuple(dict.fromkeys(reasons)), peer)
 
     def _aimed(
@@ -178,9 +198,12 @@ class SafetyFilter:
     ) -> tuple[complex, bool]:
         """The wanted velocity, turned along any detour and kept to the top speed."""
         aim = self.detour.aim(self.now_s, position, waypoint, clearance_m) if clearance_m >= 0 else None
-        if aim is not None:
+        if aim is not None and self._slew:
+            speed_m_s = self.limits.approach_m_s(self.detour.left_m(position))
+            wanted = capped(10 * (aim - position), speed_m_s)
+        elif aim is not None:
             haste = 10 if len(self.detour.route) > 1 else 1.2  # only the goal is braked for
-            wanted = capped(haste * (aim - position), DETOUR_M_S)
+            wanted = capped(haste * (aim - position), self.limits.cruise_m_s)
         elif abs(wanted) > self.max_speed_m_s + NOTICEABLE_M_S:
             reasons.append("speed")
         return capped(wanted, self.max_speed_m_s), aim is not None
@@ -210,15 +233,7 @@ class SafetyFilter:
             reasons.append("height")
         return climb
 
-    def _horizontal(
-        self,
-        own: Own,
-        wanted: complex,
-        bounds: list[Bound],
-        clearance_m: float,
-        detouring: bool,
-        reasons: list[str],
-    ) -> tuple[complex, int | None]:
+    def _wall_bounds(self, own: Own, clearance_m: float) -> list[Bound]:
         position, stop, speed_m_s = own.position, own.stop, own.speed_m_s
         reach_m = (
             WALL_MARGIN_M
@@ -228,9 +243,28 @@ class SafetyFilter:
             + speed_m_s * self.limits.coast_s
         )
         if 0 <= clearance_m < reach_m:
-            bounds += self.walls.bounds(position, stop, speed_m_s, self.margin_m, self.jump)
+            return self.walls.bounds(position, stop, speed_m_s, self.margin_m, self.jump)
+        return []
 
-        peer = None
+    def _smoothed(self, slew: Slew, level: complex, bounds: list[Bound], reasons: list[str]) -> complex:
+        """As near to `level` as the acceleration allows. The bounds have the last word."""
+        level = capped(slew.toward(level), self.limits.max_speed_m_s)
+        if all(bound.excess(level) <= 0 for bound in bounds):
+            return level
+        reasons += [bound.reason for bound in bounds if bound.excess(level) > NOTICEABLE_M_S]
+        return solve(level, bounds, max(abs(level), MANOEUVRE_M_S))
+
+    def _horizontal(
+        self,
+        own: Own,
+        wanted: complex,
+        speed_m_s: float,
+        bounds: list[Bound],
+        clearance_m: float,
+        detouring: bool,
+        reasons: list[str],
+    ) -> tuple[complex, int | None]:
+        position, stop, peer = own.position, own.stop, None
         if clearance_m < 0:
             wanted = capped(self.airspace.routes.entrance(position) - stop, speed_m_s)
             reasons.append("fence")
@@ -240,7 +274,7 @@ class SafetyFilter:
             reasons.append("silent peer")
         elif self._climb_spot is not None:
             wanted = capped(self._climb_spot - stop, speed_m_s)
-            reasons.append("silent peer")
+            reasons += ["silent peer"] * (not self.limits.layered)
         elif detouring:
             reasons.append("detour")
 

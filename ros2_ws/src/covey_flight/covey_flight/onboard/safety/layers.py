@@ -1,14 +1,14 @@
-"""A height of its own for each vehicle, above the task, for when the radio fails."""
+"""A height of its own for each vehicle, for a whole mission, or above a game for when the radio fails."""
 
 import math
 
 import numpy as np
 
 from covey.sites.geometry import Fence
+from covey.world.layers import HEADROOM_M, layer_ranks
 from covey_flight.onboard.safety.limits import Limits
 
 SLACK_M = 0.5
-HEADROOM_M = 1.5
 
 
 def pitch_m(limits: Limits) -> float:
@@ -16,7 +16,9 @@ def pitch_m(limits: Limits) -> float:
 
 
 def lowest_m(limits: Limits) -> float:
-    """A pitch above the task, and above a vehicle that passes over the pads."""
+    """A mission's own height. A pitch above a game, and above a vehicle that passes over the pads."""
+    if limits.layered:
+        return limits.task_top_m
     return max(limits.task_top_m, pitch_m(limits)) + pitch_m(limits)
 
 
@@ -26,18 +28,13 @@ def highest_climb_m(limits: Limits) -> float:
 
 
 def layer_count(ceiling_m: float, limits: Limits) -> int:
-    return max(math.floor((ceiling_m - HEADROOM_M - lowest_m(limits)) / pitch_m(limits)) + 1, 0)
+    count = math.floor((ceiling_m - HEADROOM_M - lowest_m(limits)) / pitch_m(limits)) + 1
+    return max(count, 1 if limits.layered else 0)
 
 
 def layer_heights_m(pads: np.ndarray, fence: Fence, ceiling_m: float, limits: Limits) -> np.ndarray | None:
-    """For pads as complex numbers. Under a low ceiling vehicles share layers, or there is none.
-
-    A vehicle lands through the layers below its own, so those keep clear of its pad. The nearer a pad is to
-    the open side of the site, the lower its layer: then no vehicle's way home is walled in by higher ones.
-    """
-    if len(pads) < 2 or not (count := min(layer_count(ceiling_m, limits), len(pads))):
+    """For pads as complex numbers. Under a low ceiling vehicles share layers, or a game has none."""
+    count = layer_count(ceiling_m, limits)
+    if not limits.layered and (len(pads) < 2 or not count):
         return None
-    corners = np.array(fence.keep_in.vertices) @ (1, 1j)
-    open_side = corners[np.abs(corners - pads.mean()).argmax()]
-    ranks = np.abs(pads - open_side).argsort(kind="stable").argsort()
-    return lowest_m(limits) + pitch_m(limits) * (ranks * count // len(pads))
+    return lowest_m(limits) + pitch_m(limits) * layer_ranks(pads, fence, count)

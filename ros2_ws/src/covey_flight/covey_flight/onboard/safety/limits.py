@@ -1,14 +1,20 @@
 """What the filter keeps to, and what it assumes of a vehicle."""
 
+import math
+from typing import Any, Self
+
 from pydantic import Field
 
 from covey.config import Model
 from covey.sites.distances import LEAST_ABOVE_M, LEAST_APART_M, SEPARATION_M
 
-FAR_M = 50.0
+FAR_M, FAR_S = 50.0, 12.5  # at the games' top speed, and as a time at any speed
 STEADY_WIND_M_S = 4.0  # the usual distances allow for this much
 WANDER_S = 0.04  # metres of wander for each further m/s of wind
 DELAY_WANDER_M_S = 0.3
+MISSION_ACCELERATION_M_S2 = 3.0
+HOLD_GAIN_PER_S = 0.9
+BRAKING_SHARE = 0.85  # of the acceleration: a planned stop leaves the rest for corrections
 
 
 class Limits(Model):
@@ -16,7 +22,9 @@ class Limits(Model):
 
     separation_m: float = Field(SEPARATION_M, ge=2, description="horizontal, between estimates")
     fence_buffer_m: float = Field(0.0, ge=0, description="kept from the fence, on top of the usual margin")
-    max_speed_m_s: float = Field(4.0, gt=0, le=6)
+    max_speed_m_s: float = Field(4.0, gt=0, le=12)
+    cruise_m_s: float = Field(3.0, gt=0, description="on detours and on the way home")
+    acceleration_m_s2: float | None = Field(None, gt=0, description="of setpoints, unless a bound needs more")
     max_climb_m_s: float = Field(2.5, gt=0)
     max_descent_m_s: float = Field(1.5, gt=0)
     braking_s: float = Field(0.8, gt=0, description="told to stop, a vehicle goes on for its speed × this")
@@ -25,6 +33,22 @@ class Limits(Model):
     far_m: float = Field(FAR_M, gt=0, description="a peer that falls silent this far off is out of range")
     wind_m_s: float = Field(0.0, ge=0, description="the stated mean")
     task_top_m: float = Field(10.0, description="the task's greatest height: the layers lie above it")
+    layered: bool = Field(False, description="each works in a layer of its own, the lowest at task_top_m")
+    sees_fence: bool = Field(False, description="the policy knows the keep-outs, so no detour overrules it")
+
+    @classmethod
+    def for_mission(cls, speed_m_s: float, height_m: float, **other_fields: Any) -> Self:
+        """Smooth flight at this speed, in layers from this height up."""
+        fields = {
+            "max_speed_m_s": speed_m_s,
+            "cruise_m_s": speed_m_s,
+            "acceleration_m_s2": MISSION_ACCELERATION_M_S2,
+            "far_m": max(FAR_S * speed_m_s, FAR_M),
+            "task_top_m": height_m,
+            "layered": True,
+            "sees_fence": True,
+        }
+        return cls(**fields | other_fields)
 
     @property
     def position_error_m(self) -> float:
@@ -58,3 +82,16 @@ class Limits(Model):
     def speed_m_s(self, delay_s: float) -> float:
         """The top speed of a vehicle whose commands act this long after the position that they answer."""
         return self.max_speed_m_s / (1 + delay_s)
+
+    def stopping_m(self, speed_m_s: float) -> float:
+        """How far a planned stop from this speed takes."""
+        braking_m_s2 = BRAKING_SHARE * (self.acceleration_m_s2 or math.inf)
+        return speed_m_s / HOLD_GAIN_PER_S + speed_m_s**2 / (2 * braking_m_s2)
+
+    def approach_m_s(self, left_m: float) -> float:
+        """The speed this far from a planned stop: the inverse of `stopping_m`, up to the cruise."""
+        if self.acceleration_m_s2 is None:
+            return min(HOLD_GAIN_PER_S * left_m, self.cruise_m_s)
+        braking_m_s2 = BRAKING_SHARE * self.acceleration_m_s2
+        knee_m_s = braking_m_s2 / HOLD_GAIN_PER_S
+        return min(math.sqrt(knee_m_s**2 + 2 * braking_m_s2 * left_m) - knee_m_s, self.cruise_m_s)

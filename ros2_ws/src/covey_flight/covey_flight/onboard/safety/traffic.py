@@ -31,7 +31,7 @@ class Own(NamedTuple):
     position: complex
     stop: complex
     up_m: float
-    speed_m_s: float  # it will fly no faster
+    speed_m_s: float  # a bound that allows more is of no concern
     margin_m: float
     overfly: bool  # it may pass over what is well below it
     aside_m: float  # keeping this far to one side of it
