@@ -9,7 +9,6 @@ from covey.sites.distances import FENCE_MARGIN_M
 from covey.sites.geometry import Fence, inset
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.routes import Routes, as_point, rings_of
-from covey_flight.onboard.safety.slew import foreseen_m_s
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound
 
 WALL_MARGIN_M = 1.5
@@ -46,9 +45,8 @@ class Walls:
     def __init__(self, airspace: Airspace) -> None:
         self.airspace = airspace
         limits = airspace.limits
-        self.reach_m = WALL_MARGIN_M + limits.max_speed_m_s * (limits.braking_s + limits.coast_s) + RECHECK_M
-        if limits.acceleration_m_s2:
-            self.reach_m += (foreseen_m_s(limits.max_speed_m_s) - limits.max_speed_m_s) * limits.coast_s
+        ahead_s = limits.braking_s + limits.runaway_s(limits.max_speed_m_s)
+        self.reach_m = WALL_MARGIN_M + limits.max_speed_m_s * ahead_s + RECHECK_M
         self.anchor, self.anchor_clearance_m, self.valid_m = 0j, 0.0, -1.0
         self.spare_m = 0.0  # the widest margin that the last look-up serves
         self.starts = self.sides = np.zeros(0, complex)
@@ -95,7 +93,7 @@ class Walls:
         closing_m += np.maximum((jump * towards.conjugate()).real, 0)
         gaps_m = distances_m - WALL_MARGIN_M - margin_m - closing_m
         # Slow enough to stay inside even if the autopilot is left flying this setpoint.
-        speeds = np.minimum(gaps_m / self.airspace.limits.coast_s, gaps_m / RETREAT_S)
+        speeds = np.minimum(self.airspace.limits.within_m_s(gaps_m), gaps_m / RETREAT_S)
         return [
             Bound(towards.item(wall), speeds.item(wall), "fence")
             for wall in (speeds < speed_m_s).nonzero()[0].tolist()

@@ -144,17 +144,17 @@ class SafetyFilter:
         stop = position + self.limits.braking_s * complex(v_east, v_north)
         clearance_m = self.walls.clearance_m(position, self.margin_m + abs(self.jump))
         wanted, detouring = self._aimed(position, wanted, waypoint, clearance_m, reasons)
-        speed_m_s = heeded_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
+        speed_m_s = fastest_m_s = min(max(abs(wanted), MANOEUVRE_M_S), self.max_speed_m_s)
         if slew := self._slew:
             slew.advance(now_s, complex(v_east, v_north))
-            heeded_m_s = foreseen_m_s(max(speed_m_s, abs(slew.setpoint)))
+            fastest_m_s = max(speed_m_s, abs(slew.setpoint))
         margin_m = self.margin_m + self.jump_margin_m
         pinned = clearance_m < PINNED_M and (clearance_m < 0 or self.walls.nearer_than(position, PINNED_M))
         own = Own(
             position,
             stop,
             up_m,
-            heeded_m_s,
+            foreseen_m_s(fastest_m_s) if slew else speed_m_s,
             margin_m,
             self.overfly and not landing,
             self.overfly_aside_m,
@@ -176,12 +176,11 @@ class SafetyFilter:
         climb = self._vertical(up_m, v_up, wanted_up, traffic, landing, reasons)
         climbing = layer_m is not None and not self.fallback.arrived
         self._climb_spot = (stop if self._climb_spot is None else self._climb_spot) if climbing else None
-        bounds = traffic.bounds + self._wall_bounds(own, clearance_m)
-        level, peer = self._horizontal(
-            own, wanted, speed_m_s, eased(bounds) if slew else bounds, clearance_m, detouring, reasons
-        )
+        walls = self._wall_bounds(position, stop, fastest_m_s, clearance_m)
+        bounds = (eased(traffic.bounds) if slew else traffic.bounds) + walls
+        level, peer = self._horizontal(own, wanted, speed_m_s, bounds, clearance_m, detouring, reasons)
         if slew and clearance_m >= 0 and not (self.fallback.sides.hold and not landing):
-            level = self._smoothed(slew, level, bounds, reasons)
+            level = self._smoothed(slew, level, traffic.bounds + walls, reasons)
         if up_m - self.ground_m < AIRBORNE_M and abs(wanted) < CREEPING_M_S and abs(level) > abs(wanted):
             level = 0j  # a push along the ground would tip it over
         if slew:
@@ -233,14 +232,15 @@ class SafetyFilter:
             reasons.append("height")
         return climb
 
-    def _wall_bounds(self, own: Own, clearance_m: float) -> list[Bound]:
-        position, stop, speed_m_s = own.position, own.stop, own.speed_m_s
+    def _wall_bounds(
+        self, position: complex, stop: complex, speed_m_s: float, clearance_m: float
+    ) -> list[Bound]:
         reach_m = (
             WALL_MARGIN_M
             + self.margin_m
             + abs(self.jump)
             + abs(stop - position)
-            + speed_m_s * self.limits.coast_s
+            + speed_m_s * self.limits.runaway_s(speed_m_s)
         )
         if 0 <= clearance_m < reach_m:
             return self.walls.bounds(position, stop, speed_m_s, self.margin_m, self.jump)

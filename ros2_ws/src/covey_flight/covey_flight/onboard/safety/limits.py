@@ -3,6 +3,7 @@
 import math
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field
 
 from covey.config import Model
@@ -13,6 +14,7 @@ STEADY_WIND_M_S = 4.0  # the usual distances allow for this much
 WANDER_S = 0.04  # metres of wander for each further m/s of wind
 DELAY_WANDER_M_S = 0.3
 MISSION_ACCELERATION_M_S2 = 3.0
+FAILSAFE_BRAKING_M_S2 = 3.0  # PX4's MPC_ACC_HOR
 HOLD_GAIN_PER_S = 0.9
 BRAKING_SHARE = 0.85  # of the acceleration: a planned stop leaves the rest for corrections
 
@@ -29,6 +31,9 @@ class Limits(Model):
     max_descent_m_s: float = Field(1.5, gt=0)
     braking_s: float = Field(0.8, gt=0, description="told to stop, a vehicle goes on for its speed × this")
     coast_s: float = Field(1.2, ge=1, description="an autopilot flies the last setpoint for this long")
+    failsafe_braking_m_s2: float | None = Field(
+        None, gt=0, description="after that; at the games' speeds, braking_s and the margins cover it"
+    )
     silence_s: float = Field(1.0, ge=0.5, le=1.2, description="a peer whose beacon is older is silent")
     far_m: float = Field(FAR_M, gt=0, description="a peer that falls silent this far off is out of range")
     wind_m_s: float = Field(0.0, ge=0, description="the stated mean")
@@ -43,6 +48,7 @@ class Limits(Model):
             "max_speed_m_s": speed_m_s,
             "cruise_m_s": speed_m_s,
             "acceleration_m_s2": MISSION_ACCELERATION_M_S2,
+            "failsafe_braking_m_s2": FAILSAFE_BRAKING_M_S2,
             "far_m": max(FAR_S * speed_m_s, FAR_M),
             "task_top_m": height_m,
             "layered": True,
@@ -82,6 +88,17 @@ class Limits(Model):
     def speed_m_s(self, delay_s: float) -> float:
         """The top speed of a vehicle whose commands act this long after the position that they answer."""
         return self.max_speed_m_s / (1 + delay_s)
+
+    def runaway_s(self, speed_m_s: float) -> float:
+        """If a setpoint of this speed is the last, the stopping point moves on by this × the speed."""
+        return self.coast_s + speed_m_s / (2 * (self.failsafe_braking_m_s2 or math.inf))
+
+    def within_m_s(self, gaps_m: np.ndarray) -> np.ndarray:
+        """The speeds that would use up these gaps, were they the last setpoint."""
+        if not (braking_m_s2 := self.failsafe_braking_m_s2):
+            return gaps_m / self.coast_s
+        knee_m_s = braking_m_s2 * self.coast_s
+        return np.sqrt(knee_m_s**2 + 2 * braking_m_s2 * np.maximum(gaps_m, 0)) - knee_m_s
 
     def stopping_m(self, speed_m_s: float) -> float:
         """How far a planned stop from this speed takes."""

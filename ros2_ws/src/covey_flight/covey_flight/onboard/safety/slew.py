@@ -1,4 +1,4 @@
-"""Smooth setpoints: a limit on their acceleration, and an early start to braking for any bound."""
+"""Smooth setpoints: a limit on their acceleration, and an early start to braking for peers."""
 
 import math
 

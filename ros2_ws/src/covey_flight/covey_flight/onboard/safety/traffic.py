@@ -86,12 +86,15 @@ class Traffic:
         if oldest_s > limits.silence_s or fallback.active or np.count_nonzero(table.deaf_words):
             fallback.update(now_s, own.stop, own.up_m)
             bounds = fallback.sides.bounds(own.stop, own.speed_m_s) + self._pad_bounds(own)
+        overrun_s = (
+            limits.runaway_s(limits.max_speed_m_s) - limits.coast_s if oldest_s > limits.silence_s else 0
+        )
         oldest_s = min(max(oldest_s, 0.0), limits.coast_s)
         reach_m = (
             limits.separation_m
             + own.margin_m
             + own.speed_m_s * max(2 * (CLOSING_S + oldest_s), limits.coast_s + CLOSING_S)
-            + limits.max_speed_m_s * (limits.braking_s + oldest_s)
+            + limits.max_speed_m_s * (limits.braking_s + oldest_s + overrun_s)
         )
         near = np.abs(table.spots - own.stop) - table.margins_m < reach_m
         # To be pushed off its pad, towards the next, is worse than to ignore a peer that has probably left.
@@ -185,7 +188,8 @@ class Traffic:
         ].tolist()
         spot, velocity = complex(east, north), complex(v_east, v_north)
         its_stop = spot + limits.braking_s * velocity
-        coasted = complex(set_east, set_north) * min(age_s, limits.coast_s)
+        setpoint = complex(set_east, set_north)
+        coasted = setpoint * min(age_s, limits.runaway_s(abs(setpoint)))
         heard = age_s <= limits.silence_s
         if heard:
             now, then = spot + coasted - position, its_stop + coasted - stop
