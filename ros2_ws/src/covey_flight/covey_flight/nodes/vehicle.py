@@ -25,7 +25,17 @@ from covey_flight.nodes import topics
 from covey_flight.nodes.shell import BeaconTray, PlanNode, Shell, diagnosis, run, stamp
 from covey_flight.onboard.finds import Detection, Find
 from covey_flight.onboard.frames import orientation_enu, to_body
-from covey_flight.onboard.messages import Command, Decision, Fault, Hidden, Observation, Order, Phase, Relay, Report
+from covey_flight.onboard.messages import (
+    Command,
+    Decision,
+    Fault,
+    Hidden,
+    Observation,
+    Order,
+    Phase,
+    Relay,
+    Report,
+)
 from covey_flight.onboard.safety import Airspace
 from covey_flight.onboard.vehicle import Vehicle
 from covey_flight.plan import TICK_S, FlightPlan, changed_parameters_file
@@ -133,7 +143,9 @@ class VehicleNode(PlanNode):
         self._send_ack = topics.ACKS.sender(self) if plan.lockstep else None
         self._odometry = self.create_publisher(Odometry, "odometry", 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._orders = topics.ORDERS.listen(self, self.vehicle.obey, lambda data: Order.unpack(data, plan.spec))
+        self._orders = topics.ORDERS.listen(
+            self, self.vehicle.obey, lambda data: Order.unpack(data, plan.spec)
+        )
         topics.RELAY.listen(self, self.vehicle.hear_relay, lambda data: Relay.unpack(data, plan.spec))
         self.every_wall(0.25, self._watch)
         if plan.simulated:

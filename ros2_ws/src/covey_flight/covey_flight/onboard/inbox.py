@@ -21,7 +21,9 @@ class Inbox:
     up from round to round in `after_s`, and the vehicle holds its action back by that long.
     """
 
-    def __init__(self, me: int, vehicles: int, sent: Messages, radio: Radio, keys: tuple[int, ...], level: bool = False) -> None:
+    def __init__(
+        self, me: int, vehicles: int, sent: Messages, radio: Radio, keys: tuple[int, ...], level: bool = False
+    ) -> None:
         """With `level`, heights do not count towards the radio's range, as in a mission's training."""
         self._axes = 2 if level else 3
         self._me, self._vehicles, self._sent, self._radio, self._keys = me, vehicles, sent, radio, keys

@@ -14,7 +14,9 @@ _FIRST_CHANNEL, _CHANNELS = 1000, 60_000  # of the radio model; those below are 
 class Peers:
     """Passes beacons through the radio model to the safety filter."""
 
-    def __init__(self, me: int, vehicles: int, radio: Radio, safety: SafetyFilter, first: Phase = Phase.FLYING) -> None:
+    def __init__(
+        self, me: int, vehicles: int, radio: Radio, safety: SafetyFilter, first: Phase = Phase.FLYING
+    ) -> None:
         """A vehicle takes part in the policy's rounds from the phase `first`, until it turns for home."""
         self._first = first.value
         self._me, self._radio, self._safety = me, radio, safety

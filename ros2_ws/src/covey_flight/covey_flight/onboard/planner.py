@@ -1,4 +1,4 @@
-"""A mission's own `Onboard` as one vehicle runs it. It loads numba, so nothing is imported until it is made."""
+"""A mission's own `Onboard` as one vehicle runs it. Its imports wait, since a game needs no numba."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +22,9 @@ class Planner:
         from covey.tasks.registry import find_task
 
         self._me, self._plan = me, plan
-        self._task: Any = find_task(plan.task)
-        self._script = self._task.Onboard.scripts.get(plan.baseline)
+        task: Any = find_task(plan.task)
+        self._task, self._script = task, task.Onboard.scripts.get(plan.baseline)
+        self._planned = False  # the script's next decision has been made already
         self._random = np.random.default_rng(plan.seed)
         self._report_size, self.radio = reports.share_radio(plan.radio, plan.vehicles, plan.scale.step_s)
         self.channel = reports.CHANNEL

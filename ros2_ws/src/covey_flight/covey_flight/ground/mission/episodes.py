@@ -56,7 +56,9 @@ class Episodes(Scoring):
     def next(self) -> None:
         plan = self._plan
         self.index += 1
-        self._reference = play_reference(self._twin, plan.baseline or self._policy, plan.radio, plan.seed, self.index)
+        self._reference = play_reference(
+            self._twin, plan.baseline or self._policy, plan.radio, plan.seed, self.index
+        )
         self.starts_enu_m = starts_enu_m(self.task, plan.episode_keys[self.index], plan)
 
     def begin(self, recorder: Recorder, time_s: float, fix: Fix, out: np.ndarray) -> None:

@@ -32,19 +32,23 @@ def farthest_m(plan: FlightPlan, pads_enu_m: np.ndarray) -> float:
     return float(min(np.abs(outline[:, None] - pads).max() for outline in (corners, fence)))
 
 
-def _too_short_to_climb(plan: FlightPlan, pads_enu_m: np.ndarray, battery: float, delay_s: float) -> str | None:
+def _too_short_to_climb(
+    plan: FlightPlan, pads_enu_m: np.ndarray, battery: float, delay_s: float
+) -> str | None:
     """A mission lasts as long as its battery, which need only get every vehicle to its layer and back."""
     limits, fence, ground_m = plan.limits, plan.layout.fence, pads_enu_m[:, 2]
-    layers_m = layer_heights_m(pads_enu_m[:, :2] @ (1, 1j), fence, fence.max_height_m + ground_m.min(), limits)
+    layers_m = layer_heights_m(
+        pads_enu_m[:, :2] @ (1, 1j), fence, fence.max_height_m + ground_m.min(), limits
+    )
     top_m = float(np.max((limits.task_top_m if layers_m is None else layers_m) - ground_m))
     needs_s = TAKE_OFF_S + top_m / limits.max_climb_m_s + plan.scale.step_s
     needs_s += homing_s(0.0, top_m, None, plan.vehicles, limits, delay_s)
     if usable_s(battery, drain_per_s(plan)) >= needs_s:
         return None
     return (
-        f"{_battery_words(plan, battery)} cannot climb to {top_m:.0f} m and land with {RESERVE:.0%} left. That "
-        f"takes a full one of {_minutes_for(plan, needs_s):g}: give the true --endurance, lower height_m, or "
-        "fly fewer vehicles"
+        f"{_battery_words(plan, battery)} cannot climb to {top_m:.0f} m and land with {RESERVE:.0%} left. "
+        f"That takes a full one of {_minutes_for(plan, needs_s):g}: give the true --endurance, "
+        "lower height_m, or fly fewer vehicles"
     )
 
 

@@ -89,4 +89,3 @@ class GameFlight(Mission):
         if self._in_episode:
             self._in_episode = False
             self.episodes.end(self.log.recorder, self.log.time_s, cut_short)
-

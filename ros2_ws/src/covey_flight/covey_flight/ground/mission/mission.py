@@ -13,8 +13,8 @@ from covey.tasks.base import Scene
 from covey_flight.ground.mission.homecoming import await_landings
 from covey_flight.ground.mission.logbook import Logbook
 from covey_flight.ground.mission.muster import muster
-from covey_flight.ground.mission.team import Team
 from covey_flight.ground.mission.scoring import ONLY_ENV, Scoring
+from covey_flight.ground.mission.team import Team
 from covey_flight.ground_link import GroundLink
 from covey_flight.onboard.finds import Find
 from covey_flight.onboard.messages import (

@@ -36,4 +36,6 @@ class Scoring(ABC):
         self.messages_sent += self._policy.layers * peers
         size = step_bytes(self._policy)
         wanted = size / self._plan.scale.step_s
-        self.bytes_sent += size * radio.sends(self.task.keys[0], decision.vehicle, decision.step, wanted).item()
+        self.bytes_sent += (
+            size * radio.sends(self.task.keys[0], decision.vehicle, decision.step, wanted).item()
+        )

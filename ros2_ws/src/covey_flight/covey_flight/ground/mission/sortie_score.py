@@ -79,7 +79,9 @@ class SortieScore(Scoring):
     def _end_step(self, recorder: Recorder, positions_enu_m: np.ndarray) -> None:
         task, spec = self.task, self._plan.spec
         heard = np.zeros((spec.vehicles, spec.vehicles), bool)
-        actions = np.full(spec.vehicles, KEEP_COURSE) if spec.discrete else np.zeros((spec.vehicles, spec.actions))
+        actions = (
+            np.full(spec.vehicles, KEEP_COURSE) if spec.discrete else np.zeros((spec.vehicles, spec.actions))
+        )
         decisions = self._decisions.pop(int(task.steps[0]), {}).values()
         acted = [decision for decision in decisions if np.isfinite(decision.action).all()]
         task.active[0] = False

@@ -13,8 +13,10 @@ from covey.recordings.log import Reference, flown_scores
 from covey.tasks.base import Task
 
 
-def play_reference(task: Task, policy: Runner | str, radio: Radio, seed: int, episode: int) -> Reference | None:
-    """`task` has one environment, and is reset. None if the policy, or the script of that name, fails there."""
+def play_reference(
+    task: Task, policy: Runner | str, radio: Radio, seed: int, episode: int
+) -> Reference | None:
+    """`task` has one environment, and is reset. `policy` may name a script. None if it fails there too."""
     driver = scripted(task, policy, seed) if isinstance(policy, str) else Driver(policy, radio)
     scores, positions = [], []
 
