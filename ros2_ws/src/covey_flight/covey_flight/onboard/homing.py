@@ -16,6 +16,7 @@ from covey_flight.onboard.safety.fallback import parting_s
 from covey_flight.onboard.safety.layers import highest_climb_m, pitch_m
 from covey_flight.plan import TICK_S
 
+TOUCHING_DOWN_S = 5.0
 REPLAN_AFTER_M = 5.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
 # Over another vehicle it could not land if it failed. So it passes between those below only once it has been
@@ -41,7 +42,12 @@ def homing_s(
     climb_s = 0.0 if layer_m is None or limits.layered else float(parting_s(height_m, layer_m, limits))
     top_m = height_m if layer_m is None else max(layer_m, height_m)
     flying_s = climb_s + WINDING * route_m / cruise_m_s(limits, delay_s) + descent_s(top_m, limits)
-    return flying_s + arrival_s(vehicles)
+    return flying_s + max(arrival_s(vehicles), TOUCHING_DOWN_S + _turning_s(limits, delay_s))
+
+
+def _turning_s(limits: Limits, delay_s: float) -> float:
+    """What it costs to turn right round and to stop. A small, fast team's time at the pads does not cover it."""
+    return 2.5 * limits.speed_m_s(delay_s) / (limits.acceleration_m_s2 or math.inf)
 
 
 class Homing:
