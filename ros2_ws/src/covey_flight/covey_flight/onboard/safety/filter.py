@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from covey_flight.onboard.safety.airspace import WALL_MARGIN_M, Airspace, Walls
 from covey_flight.onboard.safety.detour import Detour
-from covey_flight.onboard.safety.fallback import Fallback
+from covey_flight.onboard.safety.fallback import IN_LAYER_M, Fallback
 from covey_flight.onboard.safety.layered import LayeredFallback
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.slew import Slew, eased, foreseen_m_s
@@ -62,8 +62,12 @@ class SafetyFilter:
     @property
     def working_height_m(self) -> float:
         """Its layer in a mission, once the pads are known."""
-        layer_m = self.fallback.layer_m if self.limits.layered else None
-        return self.limits.task_top_m if layer_m is None else layer_m
+        layers_m = self.fallback.layers_m if self.limits.layered else None
+        return self.limits.task_top_m if layers_m is None else layers_m.item(self.table.me)
+
+    @property
+    def _highest_m(self) -> float:
+        return self.ceiling_m - HEIGHT_MARGIN_M - self.height_margin_m
 
     @property
     def unheard(self) -> list[int]:
@@ -93,6 +97,8 @@ class SafetyFilter:
         if posture == Posture.ADRIFT:
             self.traffic.adrift_s.setdefault(peer, sent_s)
             self.fallback.note_adrift(peer)
+        elif posture == Posture.SETTLED and self.limits.layered:
+            self.traffic.adrift_s.pop(peer, None)  # from a high layer it is down long before it must be
 
     def beacon(
         self,
@@ -175,6 +181,8 @@ class SafetyFilter:
             traffic = traffic._replace(floor_m=max(traffic.floor_m, up_m))
         climb = self._vertical(up_m, v_up, wanted_up, traffic, landing, reasons)
         climbing = layer_m is not None and not self.fallback.arrived
+        if self.limits.layered and up_m > self._highest_m - IN_LAYER_M:
+            climbing = False  # its margin from the ceiling keeps it a little under its layer
         self._climb_spot = (stop if self._climb_spot is None else self._climb_spot) if climbing else None
         walls = self._wall_bounds(position, stop, fastest_m_s, clearance_m)
         bounds = (eased(traffic.bounds) if slew else traffic.bounds) + walls
@@ -226,7 +234,7 @@ class SafetyFilter:
         if not landing:
             lowest_m = self.airspace.fence.min_height_m + self.floor_margin_m
             climb = max(climb, min((lowest_m - stop_m) / limits.coast_s, 0.0))
-        headroom_m = self.ceiling_m - HEIGHT_MARGIN_M - self.height_margin_m - stop_m
+        headroom_m = self._highest_m - stop_m
         climb = min(climb, max(headroom_m / limits.coast_s, -limits.max_descent_m_s))
         if abs(climb - apart) > NOTICEABLE_M_S:
             reasons.append("height")

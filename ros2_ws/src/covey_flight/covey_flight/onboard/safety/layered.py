@@ -12,7 +12,6 @@ from covey_flight.onboard.safety.layers import pitch_m
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 
 PADS_WITHIN_M = 100.0  # farther from a pad than this, no vehicle need brake for it
-BY_PAD_M = 25.0
 
 
 class LayeredFallback(Fallback):
@@ -20,23 +19,27 @@ class LayeredFallback(Fallback):
         super().__init__(airspace, table)
         self.active = True
         self._whole = True  # every link, at the last update
+        self._landing = False
 
     def assign_layers(self, ceiling_m: float) -> None:
         super().assign_layers(ceiling_m)
-        layer_m = None if self.layers_m is None else self.layers_m.item(self._table.me)
+        layer_m = None if self.layers_m is None or self._landing else self.layers_m.item(self._table.me)
         self.arrived &= layer_m == self.layer_m
         self.layer_m = layer_m
 
     def leave_layer(self) -> None:
+        """For good: one that is held up on its way down has no battery to climb again."""
+        self._landing, self.layer_m = True, None
         self.arrived = self.layered = False
 
     def update(self, now_s: float, stop: complex, up_m: float) -> None:
-        table, limits, layers_m, layer_m = self._table, self._limits, self.layers_m, self.layer_m
-        if layers_m is None or layer_m is None:
+        table, limits, layers_m = self._table, self._limits, self.layers_m
+        if layers_m is None:
             return
-        off_m = abs(up_m - layer_m)
-        self.arrived |= off_m < IN_LAYER_M
-        self.layered = self.arrived and off_m < pitch_m(limits) / 2
+        layer_m = layers_m.item(table.me)
+        if not self._landing:
+            self.arrived |= abs(up_m - layer_m) < IN_LAYER_M
+            self.layered = self.arrived and abs(up_m - layer_m) < pitch_m(limits) / 2
         unheard = now_s - table.sent_s > limits.silence_s
         whole = not (np.count_nonzero(unheard) or np.count_nonzero(table.deaf_words))
         if whole and self._whole and not np.count_nonzero(self._blown_away):
@@ -63,15 +66,12 @@ class LayeredFallback(Fallback):
         self._note_absent(now_s, unheard, silent, up_m)
 
     def _note_absent(self, now_s: float, unheard: np.ndarray, silent: np.ndarray, up_m: float) -> None:
-        """Any silent peer may have died, and be sinking where it was last heard, until it is well below.
+        """A silent peer may have died, and be sinking where it was last heard. That matters until it is past.
 
-        By this vehicle's pad, one that has probably flown on is not waited for.
+        It has flown on if it was far off, or if several fell silent at once.
         """
-        table, limits = self._table, self._limits
-        self.left = silent & self._far | self._blown_away
-        if silent.sum() > 1:  # the radio's doing, if they fell silent at once
-            since_s = self._since_s
-            self.left |= silent & ((np.abs(since_s[:, None] - since_s[silent]) < limits.silence_s).sum(1) > 1)
+        table, limits, since_s = self._table, self._limits, self._since_s
+        together = (np.abs(since_s[:, None] - since_s[silent]) < limits.silence_s).sum(axis=1) > 1
+        self.left = silent & (self._far | together) | self._blown_away
         past = sunk_m(table.heights_m, now_s - table.sent_s) < up_m - limits.vertical_m
-        by_pad = np.abs(table.spots - table.pads[table.me]) < BY_PAD_M
-        self.gone = unheard & past & (table.postures != Posture.PILOTED.value) | self.left & by_pad
+        self.gone = self.left | unheard & past & (table.postures != Posture.PILOTED.value)

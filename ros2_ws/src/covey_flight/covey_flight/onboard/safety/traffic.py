@@ -60,7 +60,7 @@ class Traffic:
         spots[self.passed] = np.nan
         spots[self.table.heights_m < self._clear_below_m] = np.nan
         pads = [column.spot for column in self.fallback.columns if column.top_m]
-        return np.concatenate([spots, pads])
+        return np.concatenate([spots, pads, self._runaway_spots() if self.limits.layered else []])
 
     def standing(self, now_s: float, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
         """The peers that will not move out of the way, and how far each must be kept."""
@@ -119,9 +119,27 @@ class Traffic:
                     continue
                 keep_m = own.aside_m
             bounds.append(self._bound(peer, age_s, own.position, own.stop, keep_m))
-            if LATE_S < age_s <= limits.silence_s:
+            if LATE_S < age_s <= limits.silence_s and not self._in_other_layers(peer):
                 bounds += self._late_bounds(peer, age_s, own.stop, keep_m)
         return Clearance([bound for bound in bounds if bound.speed_m_s < own.speed_m_s], floor_m, ceiling_m)
+
+    def _in_other_layers(self, peer: int) -> bool:
+        """Each in its own, for a whole mission: then not even silence is a hazard."""
+        fallback, layers_m = self.fallback, self.fallback.layers_m
+        if not (self.limits.layered and fallback.layered) or layers_m is None:
+            return False
+        return self.table.postures.item(peer) == Posture.LAYERED and layers_m.item(peer) != fallback.layer_m
+
+    def _runaway_spots(self) -> np.ndarray:
+        """Along the line on which each silent peer may have stopped."""
+        table, limits, spots = self.table, self.limits, [np.zeros(0, complex)]
+        now_s = self.past[-1][0]
+        for peer in np.flatnonzero((now_s - table.sent_s > limits.silence_s) & ~self.fallback.gone).tolist():
+            setpoint = complex(*table.beacons[peer, 6:8])
+            line = setpoint * limits.runaway_s(abs(setpoint))
+            shares = np.linspace(0, 1, 2 + int(abs(line) / limits.separation_m))
+            spots.append(table.spots[peer] + limits.braking_s * table.velocities[peer] + line * shares)
+        return np.concatenate(spots)
 
     def _pad_bounds(self, own: Own) -> list[Bound]:
         table, bounds = self.table, []
@@ -150,6 +168,8 @@ class Traffic:
                 and abs(self.table.spots.item(peer) - own.stop) < reach_m
             ):
                 floor_m = max(floor_m, top_m + limits.vertical_m)
+        if limits.layered:  # it waits above one, but does not climb into another's layer
+            return min(floor_m, own.up_m)
         self.dodging = floor_m > -math.inf
         return floor_m
 
