@@ -26,8 +26,8 @@ def stage(tmp_path):
     """Set a rehearsal up, for a test to step or run. `rehearsal.out` is its folder."""
     numbers = itertools.count()
 
-    def build(policy="coverage", *faults, steps=None, **flags):
-        options = Options(**flags, rules={"max_steps": steps} if steps else {})
+    def build(policy="coverage", *faults, steps=None, rules=None, **flags):
+        options = Options(**flags, rules=(rules or {}) | ({"max_steps": steps} if steps else {}))
         swarm, out = describe(policy, options), tmp_path / f"flight_{next(numbers)}"
         swarm.move_into(out, overwrite=False).close()
         staged = [StagedFault.parse(fault, swarm.plan.vehicles) for fault in faults]

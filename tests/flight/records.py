@@ -18,6 +18,10 @@ def journal(out):
     return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
+def of_kind(out, kind):
+    return [record for record in journal(out) if record["record"] == kind]
+
+
 def faults(flown):
     return [(fault["kind"], fault["vehicle"]) for fault in flown["faults"]]
 

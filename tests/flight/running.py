@@ -37,7 +37,9 @@ class Running:
 
     @classmethod
     def fly(cls, out, *flags, policy="coverage", steps=10_000):
-        return cls([COVEY, "fly", policy, "--out", out, "--set", f"rules.max_steps={steps}", *flags], out)
+        """A mission takes no `steps`: its battery ends it."""
+        length = ("--set", f"rules.max_steps={steps}") if steps else ()
+        return cls([COVEY, "fly", policy, "--out", out, *length, *flags], out)
 
     @property
     def printed(self):

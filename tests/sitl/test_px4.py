@@ -39,6 +39,20 @@ def test_the_launch_file_flies_four_px4_vehicles_in_gazebo(launch):
     assert flown["min_separation_m"] > 1.5 and flown["fence_violations"] == 0
 
 
+def test_px4_vehicles_search_on_with_the_ground_cut_for_a_third_of_the_flight(launch, tmp_path):
+    radio = tmp_path / "radio.toml"
+    radio.write_text("[ground]\ncuts = [{ from_s = 60, seconds = 80 }]\n")
+    rules = "set:=rules.area_ha=25 rules.hidden=20"
+    with launch("policy:=search", "vehicles:=4", "endurance:=5", f"radio:={radio}", rules) as flight:
+        assert flight.finish() == 0, flight.printed
+    flown = records.summary(flight.out)
+    assert (flown["autopilot"], flown["landed"], flown["faults"]) == ("px4", 4, [])
+    assert flown["metrics"]["mean_found"] >= 0.95 * flown["reference_metrics"]["mean_found"]
+    assert all(0.2 <= share < 0.5 for share in flown["batteries"])
+    assert sum(status["in_reach"] == "00" for status in records.of_kind(flight.out, "status")) >= 75
+    assert any(find["time_s"] > find["found_s"] + 5 for find in records.of_kind(flight.out, "find"))
+
+
 def test_ctrl_c_on_the_launch_lands_everyone(launch):
     with launch("physics:=embedded", "vehicles:=2") as flight:
         flight.until_steps(1)

@@ -74,9 +74,10 @@ class Accuracy:
     def trouble(self) -> tuple[str, str] | None:
         """The kind and text of a fault to land for. Call it at every tick in the air."""
         now_s, first = self._link.now_s, math.isinf(self._good_s)
-        if first or self.enough:
+        shortfall_m = math.inf if self._fix_lost() else self._shortfall_m
+        if first or shortfall_m <= 0:
             self._good_s = now_s
-        if first or (not self._fix_lost() and self._shortfall_m <= LARGE_SHORTFALL_M):
+        if first or shortfall_m <= LARGE_SHORTFALL_M:
             self._bearable_s = now_s
         if now_s - self._bearable_s <= PATIENCE_S and now_s - self._good_s <= LASTING_S:
             return None

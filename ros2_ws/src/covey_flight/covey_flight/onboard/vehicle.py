@@ -122,7 +122,9 @@ class Vehicle:
         self.pilot.obey(self.link.now_s, order)
 
     def hear_relay(self, relay: Relay) -> None:
-        if self._hears_ground():
+        # In its own layer, a vehicle needs no second copy of what it hears for itself.
+        needed = not self._plan.spec.mission or self._peers.misses(self.link.now_s, relay.beacons)
+        if needed and self._hears_ground():
             self._peers.take(self.link.now_s, relay.beacons)
 
     def sense(self, reading: Observation) -> None:
@@ -237,10 +239,8 @@ class Vehicle:
             self.helm.guard.set_pads(np.column_stack([pads_m[:, :2], heights_m]))
 
     def _hears_ground(self, tries: int = 1) -> bool:
-        ground, place = self._ground, (self.helm.position_enu_m, self._peers.pads.places_m)
-        return ground.perfect or bool(
-            ground.carries(self.link.now_s, self.me, *place, upwards=True, tries=tries)[0]
-        )
+        place = self.helm.position_enu_m, self._peers.pads.places_m
+        return self._ground.carries_one(self.link.now_s, self.me, *place, upwards=True, tries=tries)
 
     def _radio_clock(self, now_s: float) -> tuple[int, int]:
         """The episode's key and step for the radio model. Steps count on while no task runs."""

@@ -59,10 +59,8 @@ class SortieFlight(Mission):
             super().hear(message)
 
     def _hears(self, vehicle: int) -> bool:
-        ground, place = self._ground, (self._senders_enu_m[vehicle], self.team.pads.places_m)
-        if math.isnan(self._now_s):
-            return False
-        return ground.perfect or bool(ground.carries(self._now_s, vehicle, *place, upwards=False)[0])
+        now_s, place = self._now_s, (self._senders_enu_m[vehicle].tolist(), self.team.pads.places_m)
+        return math.isfinite(now_s) and self._ground.carries_one(now_s, vehicle, *place, upwards=False)
 
     def _take_report(self, report: Report) -> None:
         trails = self.episodes.trails
