@@ -18,6 +18,7 @@ from covey_flight.plan import TICK_S
 
 TOUCHING_DOWN_S = 5.0
 REPLAN_AFTER_M = 5.0
+CORNER_M = 20.0
 ARRIVED_M, ARRIVED_M_S = 0.5, 1.0
 # Over another vehicle it could not land if it failed. So it passes between those below only once it has been
 # held up, or has little time to spare, and then it edges only as near to them as it must.
@@ -46,7 +47,7 @@ def homing_s(
 
 
 def _turning_s(limits: Limits, delay_s: float) -> float:
-    """What it costs to turn right round and to stop. A small, fast team's time at the pads does not cover it."""
+    """To turn right round, and to stop. The time at the pads covers that, unless the team is small."""
     return 2.5 * limits.speed_m_s(delay_s) / (limits.acceleration_m_s2 or math.inf)
 
 
@@ -54,6 +55,7 @@ class Homing:
     def __init__(self, link: Link, helm: Helm) -> None:
         self._link, self._helm, self._guard = link, helm, helm.guard
         self._planned_at, self._planned_m = complex(math.inf), 0.0
+        self._corners = 0.0  # on that route; bends that follow closely count as one
         self.spot = complex(math.nan)  # where it will land
 
     @property
@@ -73,8 +75,13 @@ class Homing:
 
     def _by_way_of_s(self, layer_m: float | None) -> float:
         helm, guard = self._helm, self._guard
+        route_m = self._route_m()
+        if acceleration_m_s2 := guard.limits.acceleration_m_s2:
+            # The fence slows it at each corner of a keep-out. A short route's `WINDING` does not cover that.
+            lost_m = 1.5 * cruise_m_s(guard.limits, helm.timing.delay_s) ** 2 / acceleration_m_s2
+            route_m = max(route_m, (route_m + self._corners * lost_m) / WINDING)
         return homing_s(
-            self._route_m(),
+            route_m,
             helm.position_enu_m[2] - guard.ground_m,
             None if layer_m is None else layer_m - guard.ground_m,
             len(guard.table.pads),
@@ -135,5 +142,7 @@ class Homing:
         """Round the keep-outs. It is planned again every few metres."""
         here, routes = complex(*self._helm.position_enu_m[:2]), self._guard.airspace.routes
         if not abs(here - self._planned_at) < REPLAN_AFTER_M:
-            self._planned_at, self._planned_m = here, routes.length_m(here, self.pad) - abs(here - self.pad)
+            legs_m = routes.legs_m(here, self.pad)
+            self._planned_at, self._planned_m = here, float(legs_m.sum()) - abs(here - self.pad)
+            self._corners = float((legs_m[1:] / CORNER_M).clip(max=1).sum())
         return abs(here - self.pad) + self._planned_m

@@ -71,10 +71,13 @@ class Routes:
 
     def length_m(self, start: complex, goal: complex) -> float:
         """Of the shortest way; the straight line's, if there is none."""
+        return float(self.legs_m(start, goal).sum())
+
+    def legs_m(self, start: complex, goal: complex) -> np.ndarray:
+        """The length of each straight part of that way."""
         if self.roomy.is_empty or self.sees(start, goal):
-            return abs(goal - start)
-        way = [start, *self.route(start, self.entrance(goal)), goal]
-        return float(np.abs(np.diff(way)).sum())
+            return np.array([abs(goal - start)])
+        return np.abs(np.diff([start, *self.route(start, self.entrance(goal)), goal]))
 
     def _search(self, start: complex, goal: complex) -> list[complex]:
         """A* over the corners.
