@@ -19,6 +19,7 @@ def flown_episodes(folders: Sequence[Path], task: str, spec: Spec) -> list[Episo
         if folder.resolve() in {earlier.resolve() for earlier in folders[:index]}:
             raise InputError(f"the flight {folder} is given twice")
         flight = read_flight(folder)
+        flight.require_observations()
         if flight.info.task != task:
             raise InputError(f"{folder} is a flight of {flight.info.task!r:.80}, not of {task}")
         for part in ("observation_names", "action_limits"):

@@ -20,6 +20,7 @@ from covey.evaluation.evaluate import scripted
 from covey.evaluation.rollout import Driver, means
 from covey.files import claim_folder
 from covey.policy.runner import Policy
+from covey.recordings.log import read_flight
 from covey.tasks.base import Task
 from covey.tasks.batch import Batch
 from covey.tasks.disturbances import Disturbances
@@ -63,6 +64,8 @@ def write_dataset(
     plan = Recipe.parse(merged({"episodes": 0} if flown else {}, recipe))
     probe = make_task(task, rules)
     spec, whole_rules = probe.spec, probe.rules.model_dump(mode="json")
+    for flight in flown if spec.mission else ():
+        read_flight(flight).require_observations()
     _check_request(task, probe, plan, seed, bool(flown))
     if expert is not None and not plan.expert_episodes:
         raise InputError("--expert would play no episode: give --episodes, and an --expert-share above 0")
