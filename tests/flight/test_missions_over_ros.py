@@ -39,7 +39,9 @@ def test_a_users_detector_is_heard_after_the_cut_and_the_flight_is_its_rehearsal
     assert own["vehicle"] == 1 and own["found_s"] < start_s + 55 <= own["time_s"] + 0.1
     assert 1 < len(finds) == len({find["label"] for find in finds})
     flown = records.summary(flight.out)
-    rehearsed = covey_sim.rehearse("search", tmp_path / "again", vehicles=2, endurance=2.5, radio=radio, rules=rules)
+    rehearsed = covey_sim.rehearse(
+        "search", tmp_path / "again", vehicles=2, endurance=2.5, radio=radio, rules=rules
+    )
     assert flown["metrics"]["mean_found"] == pytest.approx(rehearsed["metrics"]["mean_found"], rel=0.15)
     assert flown["messages_used_share"] == pytest.approx(rehearsed["messages_used_share"], abs=0.05)
 
@@ -67,4 +69,4 @@ def test_without_ground_truth_the_trails_mend_the_score_and_the_gap_is_no_fault(
     assert flown["landed"] == 2 and np.diff(records.tracks(flight.out, 0)[:, 0]).max() > 25
     in_the_gap = [step["measured_enu_m"] for step in records.of_kind(flight.out, "step")[6:18]]
     assert np.isfinite(np.array(in_the_gap, float)).all()
-    assert flown["metrics"]["mean_found"] > 0.85 * flown["reference_metrics"]["mean_found"]
+    assert flown["metrics"]["mean_found"] == pytest.approx(flown["reference_metrics"]["mean_found"], rel=0.15)

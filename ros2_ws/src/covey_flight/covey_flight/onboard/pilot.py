@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Generator
 
-from covey.world.battery import RESERVE
+from covey.world.battery import RESERVE, usable_s
 from covey_flight.onboard import guidance
-from covey_flight.onboard.battery import Battery
+from covey_flight.onboard.battery import Battery, drain_per_s
 from covey_flight.onboard.duty import Guidance
 from covey_flight.onboard.guidance import Leg
 from covey_flight.onboard.helm import STILL, Helm
@@ -22,6 +22,7 @@ LAST_BATTERY = 0.08  # with less it lands where it is, before the autopilot's fa
 HOLD_WITHOUT_MISSION_S = 1.5
 HOME_WITHOUT_MISSION_S = 5.0
 CLIMB_TIMEOUT_S = 60.0
+OUTLASTING_S = 10.0  # a battery with this much more than the stated endurance is not why it turns for home
 TIMING_S = 5.0
 # Of the delay from a position to the command that answers it: to take off, to stay on task, to fly at all.
 TAKE_OFF_DELAY_S, TASK_DELAY_S, FLYING_DELAY_S = 1.3, 1.6, 2.5
@@ -57,6 +58,7 @@ class Pilot:
             Landing(link, helm, report),
         )
         self.spare_s = math.nan  # until it must turn for home
+        self._due_down_s = math.inf  # a mission ends by the stated endurance, even on a better battery
         self._must_land = self._must_go_home = self._given_up = False
         self._script = self._fly()
 
@@ -71,7 +73,7 @@ class Pilot:
         if helm.located:
             helm.rest(self.phase >= Phase.LANDING and link.on_ground)
             helm.set_margins(accuracy.margin_m, self.phase <= Phase.PILOTED)
-            self.spare_s = self.battery.usable_s - self._homing.longest_s
+            self.spare_s = min(self.battery.usable_s, self._due_down_s - link.now_s) - self._homing.longest_s
         helm.guard.fallback.in_contact = (
             self._mission_silent_s <= HOLD_WITHOUT_MISSION_S and not self._given_up
         )
@@ -261,6 +263,8 @@ class Pilot:
         link, helm = self._link, self._helm
         assert self._goal_enu_m
         self.phase = Phase.CLIMBING
+        if self._alone:
+            self._due_down_s = link.now_s + usable_s(1.0, drain_per_s(self._plan))
         height_m = helm.guard.working_height_m if self._alone else self._goal_enu_m[2]
         above_pad_enu_m = (*helm.position_enu_m[:2], height_m)
         deadline_s = link.now_s + CLIMB_TIMEOUT_S + above_pad_enu_m[2] / guidance.CLIMB_M_S
@@ -347,7 +351,8 @@ class Pilot:
             if battery.lasts_s(LAST_BATTERY) < descent_s(self._helm.height_m, self._plan.limits) + ARRIVAL_S:
                 self.land("low_battery", f"{text}, too little to get home")
             if self._alone and battery.share > RESERVE:
-                self.finish(text)
+                outlasts = battery.usable_s > self._due_down_s - self._link.now_s + OUTLASTING_S
+                self.finish("the sortie's time is up" if outlasts else text)
             else:
                 self.go_home("low_battery", text)
         if (jump_m := self._helm.estimate.jump_m) > LARGEST_JUMP_M:

@@ -60,7 +60,8 @@ class GameFlight(Mission):
         episodes.begin(recorder, self.log.time_s, self._fix(), team.out)
         due_s = self._clock_s
         while not episodes.task.finished[0]:
-            self._note_step(int(episodes.task.steps[0]))
+            self._note_partitions(int(episodes.task.steps[0]))
+            self._tell_score()
             self._outgoing.append(episodes.observe(self._now_s, team.out))
             due_s = max(due_s, self._clock_s - 0.1) + plan.scale.step_s
             yield

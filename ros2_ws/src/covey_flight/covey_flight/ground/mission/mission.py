@@ -266,13 +266,16 @@ class Mission(ABC):
     def _figures(self) -> dict[str, Any]:
         return self.episodes.figures()
 
-    def _note_step(self, step: int) -> None:
-        plan, task = self._plan, self.episodes.task
-        for cut in plan.radio.partitions:
+    def _note_partitions(self, step: int) -> None:
+        for cut in self._plan.radio.partitions:
             if cut.from_step == step:
                 text = f"the radio is cut between vehicles {', '.join(map(str, cut.vehicles))} and the rest"
                 self.log.note("radio_cut", text, outcome="each part flies on with the messages that it has")
-        if plan.mode == "fly" and step and not step % 10:
+
+    def _tell_score(self) -> None:
+        task = self.episodes.task
+        step = int(task.steps[0])
+        if self._plan.mode == "fly" and step and not step % 10:
             self.log.tell(
                 f"step {step}: {task.headline} {task.scores(ONLY_ENV)[task.headline][0]:.4g} so far"
             )

@@ -125,6 +125,7 @@ class SortieFlight(Mission):
             self._in_episode, self._ordered = True, None
             self.log.note("episode", "the sortie begins")
             self.episodes.begin(self.log.recorder, self._start_s - self._epoch_s)
+            self._note_partitions(0)
 
     def _score(self) -> None:
         team, episodes, step_s = self.team, self.episodes, round(self._plan.scale.step_s)
@@ -135,8 +136,9 @@ class SortieFlight(Mission):
             missed = not self._plan.simulated and self._now_s - self._start_s > self._second + 0.5
             episodes.trails.see(self._second, team.scored_enu_m(self._now_s) + (np.nan if missed else 0))
             if not self._second % step_s:
-                self._note_step(self._second // step_s)
+                self._note_partitions(self._second // step_s)
         if episodes.catch_up(self.log.recorder, gone=team.lost):
+            self._tell_score()
             self._outgoing.append(episodes.task.scene(0))
 
     def _note_silences(self) -> None:
