@@ -14,10 +14,9 @@ from covey.world.plane import length
 PEAKS, LEFTOVERS = 6, 2  # the places that are tried: the richest, and the best that the team would not reach
 APART = 3  # two of them are no nearer
 NEARBY = 2  # a vehicle's next region is this near, or one of the peaks
-TRAVEL_WEIGHT = 0.5  # a long way is paid back over more than one region
-LATE_WORTH = 0.3  # of a find at the last second, beside one at the first
-LEAST_GAIN = 0.02  # of one vehicle's share, to change its mind
-ARRIVED = 1.5
+LATE_WORTH = 0.1  # of a find at the last second, beside one at the first
+LEAST_GAIN = 0.12  # of one vehicle's share, to change its mind: smaller differences are mostly chance
+ARRIVED = 2.5
 
 
 class Outlook(NamedTuple):
@@ -40,7 +39,7 @@ def choose_station(regions: np.ndarray, team: Outlook, here: complex, station: c
     worth, leftover = _play_out(regions, team, here, current, peaks)
     worth *= 1 + LEAST_GAIN / len(team.spots)
     for place in np.concatenate((np.array([here]), peaks, _peaks(leftover, LEFTOVERS, here, 0.1))):
-        if length(place - current) > ARRIVED and (place == here or length(place - here) > ARRIVED):
+        if length(place - current) > 1.5 and (place == here or length(place - here) > APART):
             value, _ = _play_out(regions, team, here, place, peaks)
             if value > worth:
                 worth, station = value, np.nan + 0j if place == here else place
@@ -55,7 +54,9 @@ def _peaks(regions: np.ndarray, count: int, here: complex, nearness: float) -> n
         for row in range(left.shape[0]):
             for column in range(left.shape[1]):
                 if left[row, column] > most:
-                    value = left[row, column] / (1 + nearness * length(complex(column + 0.5, row + 0.5) - here))
+                    value = left[row, column] / (
+                        1 + nearness * length(complex(column + 0.5, row + 0.5) - here)
+                    )
                     if value > most:
                         most, top, first = value, row, column
         if most < 1e-9:
@@ -83,21 +84,27 @@ def _play_out(
             for column in range(max(first - NEARBY, 0), min(first + NEARBY + 1, columns)):
                 if left[row, column] > most * team.sweeping_s:
                     middle = complex(column + 0.5, row + 0.5)
-                    rate = left[row, column] / (team.sweeping_s + _travel_s(team, spot, middle) + 0.3 * length(middle - spot))
+                    rate = left[row, column] / (
+                        team.sweeping_s + _travel_s(team, spot, middle) + 0.3 * length(middle - spot)
+                    )
                     if rate > most:
                         best, most = middle, rate
         for peak in peaks:
-            rate = left[int(peak.imag), int(peak.real)] / (team.sweeping_s + TRAVEL_WEIGHT * _travel_s(team, spot, peak))
+            rate = left[int(peak.imag), int(peak.real)] / (team.sweeping_s + _travel_s(team, spot, peak))
             if rate > most:
                 best, most = peak, rate
         start_s = now_s + _travel_s(team, spot, best)
-        share = min((team.home_by_s - length(best - team.pad) * team.crossing_s - start_s) / team.sweeping_s, 1.0)
+        share = min(
+            (team.home_by_s - length(best - team.pad) * team.crossing_s - start_s) / team.sweeping_s, 1.0
+        )
         if share <= 0 or not most:
             ready_s[vehicle] = np.inf
             continue
         found = share * left[int(best.imag), int(best.real)]
         left[int(best.imag), int(best.real)] -= found
-        worth += found * (start_s >= 0) * (LATE_WORTH + (1 - LATE_WORTH) * (team.left_s - start_s) / team.sortie_s)
+        worth += (
+            found * (start_s >= 0) * (LATE_WORTH + (1 - LATE_WORTH) * (team.left_s - start_s) / team.sortie_s)
+        )
         spots[vehicle], ready_s[vehicle] = best, start_s + team.sweeping_s
 
 
