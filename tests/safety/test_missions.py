@@ -191,3 +191,17 @@ def test_a_team_comes_home_to_tight_pads_with_its_reserve_though_its_radio_fails
     sortie.run(endurance_s)
     assert sortie.closest_m > 1.5 and not sortie.breaches and sortie.stuck_s < 10
     assert sortie.from_pads_m.max() < 2 and sortie.fleet.batteries.min() >= battery.RESERVE
+
+
+@pytest.mark.parametrize("short_m", [8, 25, *(pytest.param(m, marks=pytest.mark.slow) for m in (3, 15, 40))])
+def test_nobody_lands_on_a_peer_whose_process_died_on_its_way_to_the_pads(short_m):
+    def out_and_back(flier):
+        return complex(60 + 20 * flier.me, 30 * flier.me) if flier.link.now_s < 30 + 3 * flier.me else None
+
+    def freeze(sortie):
+        sortie.fliers[0].frozen |= sortie.fliers[0].phase == "homing" and sortie.from_pads_m[0] < short_m
+
+    pads = [(0, 0), (3.2, 0), (6.4, 0)]
+    sortie = Sortie(pads, box_fence(150), Limits.for_mission(12, 15), out_and_back).run(120, freeze)
+    assert sortie.closest_m > 1.5 and sortie.stuck_s < 10 and sortie.fleet.landed.all()
+    assert sortie.from_pads_m[1:].max() < 8

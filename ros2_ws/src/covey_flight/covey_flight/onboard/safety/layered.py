@@ -63,15 +63,20 @@ class LayeredFallback(Fallback):
             PadColumn(peer, table.pads.item(peer), layers_m.item(peer))
             for peer in np.flatnonzero(guarded & (layers_m > up_m - limits.vertical_m)).tolist()
         ]
-        self._note_absent(now_s, unheard, silent, up_m)
+        self._note_absent(now_s, unheard, silent, stop, up_m)
 
-    def _note_absent(self, now_s: float, unheard: np.ndarray, silent: np.ndarray, up_m: float) -> None:
+    def _note_absent(
+        self, now_s: float, unheard: np.ndarray, silent: np.ndarray, stop: complex, up_m: float
+    ) -> None:
         """A silent peer may have died, and be sinking where it was last heard. That matters until it is past.
 
-        It has flown on if it was far off, or if several fell silent at once.
+        It has flown on if it was far off, or if several fell silent at once. So it has if this vehicle hears
+        nobody even by the pads: the fault is then its own.
         """
         table, limits, since_s = self._table, self._limits, self._since_s
         together = (np.abs(since_s[:, None] - since_s[silent]) < limits.silence_s).sum(axis=1) > 1
-        self.left = silent & (self._far | together) | self._blown_away
+        alone = not self.in_contact and unheard.sum() == len(unheard) - 1
+        deaf = alone and abs(table.pads[table.me] - stop) < PADS_WITHIN_M
+        self.left = silent & (self._far | together | deaf) | self._blown_away
         past = sunk_m(table.heights_m, now_s - table.sent_s) < up_m - limits.vertical_m
         self.gone = self.left | unheard & past & (table.postures != Posture.PILOTED.value)

@@ -60,7 +60,7 @@ class Traffic:
         spots[self.passed] = np.nan
         spots[self.table.heights_m < self._clear_below_m] = np.nan
         pads = [column.spot for column in self.fallback.columns if column.top_m]
-        return np.concatenate([spots, pads, self._runaway_spots() if self.limits.layered else []])
+        return np.concatenate([spots, pads, self._runaway_spots(self.fallback.gone)])
 
     def standing(self, now_s: float, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
         """The peers that will not move out of the way, and how far each must be kept."""
@@ -72,7 +72,9 @@ class Traffic:
         # One that is coming down near its own pad has only been pushed aside.
         stays |= (table.postures == Posture.DESCENDING.value) & (from_pad_m > 2 * ON_PAD_M)
         keep_m = self.limits.separation_m + margin_m + table.margins_m + ADRIFT_M * (silent & off_pad)
-        return table.spots[stays], keep_m[stays]
+        lines = self._runaway_spots(self.fallback.left | ~stays)
+        from_lines_m = np.full(len(lines), keep_m[stays].max(initial=0.0))
+        return np.concatenate([table.spots[stays], lines]), np.concatenate([keep_m[stays], from_lines_m])
 
     def clearance(self, now_s: float, own: Own) -> Clearance:
         """All that could bind this vehicle."""
@@ -130,11 +132,13 @@ class Traffic:
             return False
         return self.table.postures.item(peer) == Posture.LAYERED and layers_m.item(peer) != fallback.layer_m
 
-    def _runaway_spots(self) -> np.ndarray:
-        """Along the line on which each silent peer may have stopped."""
+    def _runaway_spots(self, ignored: np.ndarray) -> np.ndarray:
+        """Along the line on which each silent peer may have stopped. In a game, its last place will do."""
         table, limits, spots = self.table, self.limits, [np.zeros(0, complex)]
-        now_s = self.past[-1][0]
-        for peer in np.flatnonzero((now_s - table.sent_s > limits.silence_s) & ~self.fallback.gone).tolist():
+        if not (limits.failsafe_braking_m_s2 and self.past):
+            return spots[0]
+        silent = self.past[-1][0] - table.sent_s > limits.silence_s
+        for peer in np.flatnonzero(silent & ~ignored & (table.postures < Posture.DESCENDING.value)).tolist():
             setpoint = complex(*table.beacons[peer, 6:8])
             line = setpoint * limits.runaway_s(abs(setpoint))
             shares = np.linspace(0, 1, 2 + int(abs(line) / limits.separation_m))
