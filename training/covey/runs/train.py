@@ -9,8 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from covey.algorithms.base import Algorithm
-from covey.algorithms.registry import find_algorithm
-from covey.config import merged, read_toml
+from covey.config import MAX_CONFIG_BYTES, merged, read_toml
 from covey.datasets import store
 from covey.datasets.make import write_dataset
 from covey.errors import InputError
@@ -25,7 +24,7 @@ from covey.runs.loop import Job, Loop
 from covey.runs.progress import show_progress
 from covey.runs.records import CONFIG, CURVES, POLICY, STAGES, read_config
 from covey.runs.workers import Workers, join_torchrun, start_workers
-from covey.tasks.registry import make_task
+from covey.tasks.registry import without_replaced_site
 from covey.tasks.site_fit import fit_to_site
 
 LOCK = ".covey-run"
@@ -109,7 +108,7 @@ def _jobs(config: TrainConfig, folder: Path) -> list[Job]:
     parts = [(config.stage(index), folder / f"stage-{index + 1}") for index in range(len(config.stages))]
     jobs, init_from = [], Path(config.init_from) if config.init_from else None
     for part, place in (*parts, (config, folder)):
-        dataset = (config.dataset or place / _DATASET) if find_algorithm(config.algo).offline else None
+        dataset = (config.dataset or place / _DATASET) if config.parsed.algorithm.offline else None
         jobs.append(Job(part, place, init_from, dataset))
         init_from = place
     return jobs
@@ -168,10 +167,23 @@ def on_site(given: dict[str, Any], site: str | Path | None) -> tuple[dict[str, A
     """The config, and what to say of the site. Its scale and points become rules, so a run needs no file."""
     if site is None:
         return given, ()
-    config = resolve(given)
-    task = make_task(config.task, config.rules)
+    task = resolve(given).make_task()
     layout, notices = fit_to_site(site, task, task.spec)
-    return merged(given, {"rules": layout.rules}), notices
+    sited = {"rules": layout.rules}
+    given = merged(_ready_for(given, sited), sited)
+    if task.spec.mission and len(resolve(given).to_toml().encode()) > MAX_CONFIG_BYTES:
+        raise InputError(
+            f"{site} is too detailed to train on: the run's {CONFIG} would pass {MAX_CONFIG_BYTES:,} bytes,"
+            " and could not be read again. Simplify its areas, or use fewer points"
+        )
+    return given, notices
+
+
+def _ready_for(table: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A config without its site, if `given` brings another."""
+    if not isinstance(rules := table.get("rules"), Mapping):
+        return dict(table)
+    return {**table, "rules": without_replaced_site(rules, given.get("rules", {}))}
 
 
 def check_sources(config: TrainConfig, folder: Path) -> None:
@@ -188,22 +200,22 @@ def check_sources(config: TrainConfig, folder: Path) -> None:
 
 
 def _check_dataset(config: TrainConfig) -> None:
-    if not find_algorithm(config.algo).offline:
+    if not config.parsed.algorithm.offline:
         if config.dataset:
             raise InputError(f"{config.algo} learns online and takes no --dataset")
     elif config.dataset is None:
-        if not config.settings["data"]["episodes"]:
+        if not config.parsed.settings.data.episodes:
             raise InputError("settings.data.episodes is 0, and there is no --dataset")
     elif config.disturbances.any:
         raise InputError("disturbances cannot change a data set that is already made: leave one out")
     else:
-        store.check(config.dataset, make_task(config.task, config.rules).spec)
+        store.check(config.dataset, config.make_task().spec)
 
 
 def check_partitions(config: TrainConfig) -> None:
     """A curriculum's teams may differ, and a partition need only suit the largest."""
     parts = (config, *map(config.stage, range(len(config.stages))))
-    config.radio.check_team(max(make_task(part.task, part.rules).spec.vehicles for part in parts))
+    config.radio.check_team(max(part.make_task().spec.vehicles for part in parts))
 
 
 def _resumed(folder: Path, given: Mapping[str, Any]) -> TrainConfig:
@@ -215,8 +227,10 @@ def _resumed(folder: Path, given: Mapping[str, Any]) -> TrainConfig:
             raise InputError(
                 f"the run in {folder} has {key} = {name!r:.80}: if you trust that code, give it again"
             )
-    recorded, asked = resolve(table), resolve(table, given)
+    recorded, asked = resolve(table), resolve(_ready_for(table, given), given)
     for key, value in asked.differences(recorded):
+        if key.split(".")[:2] == ["rules", "site"]:  # its value may fill pages
+            raise InputError(f"cannot resume with this {key}: the run in {folder} began with another")
         if key not in ("device", "threads"):
             raise InputError(
                 f"cannot resume with {key} = {value}: the run in {folder} began with another value"

@@ -23,8 +23,9 @@ Script = Callable[[Any], None]
 """A scripted policy: given the `Onboard`, it calls `head_for`."""
 
 GOAL = np.dtype(
-    [("spot", complex), ("then", complex), ("reach_m", float), ("direct", bool), ("done", bool)], align=True
+    [("spot", complex), ("then", complex), ("reach_m", float), ("intent", complex), ("direct", bool), ("done", bool)], align=True
 )
+"""Where a vehicle is sent. Peers are told of its `intent`, where it has one, in place of the next spot."""
 
 
 class Readings(NamedTuple):
@@ -54,6 +55,7 @@ class Onboard(Arrays, ABC):
         self.trails = np.zeros((*shape, vehicles, self.rules.max_steps + 1), np.complex64)
         self.goals, self.courses = np.zeros(shape, GOAL), np.zeros(shape, COURSE)
         self.spare_s = np.zeros(shape)
+        self.working = np.zeros(shape, bool)  # on task, and at its height
         self.steps = np.zeros(briefing.num_envs, np.int64)
         self.script_memory: dict[int, Any] = {}  # by episode
 
@@ -65,6 +67,7 @@ class Onboard(Arrays, ABC):
         team["lacked"] = reports.NOBODY
         team["on_task"] = np.arange(self.rules.vehicles) < briefing.team[envs, None, None]
         self.team[envs], self.goals[envs], self.courses[envs], self.steps[envs] = team, 0, 0, 0
+        self.goals["intent"][envs] = np.nan
         for array, fields in ((self.goals, ("spot", "then")), (self.courses, ("aim", "then"))):
             for name in fields:
                 array[name][envs] = briefing.pads[envs][:, self.numbers]
@@ -73,6 +76,7 @@ class Onboard(Arrays, ABC):
 
     def sense(self, envs: Envs, steps: np.ndarray, readings: Readings) -> None:
         self.steps[envs], self.spare_s[envs] = steps, readings.spare_s
+        self.working[envs] = readings.at_height & readings.on_task
         _sense(envs, self.numbers, self.steps, self.team, self.trails, *readings[:2], *readings[3:])
         self.update_map(envs)
         self.team["mapped"][envs] = self.team["points"][envs]
@@ -185,7 +189,7 @@ def _compose(
                 then = route(roads, spot, inside(roads.walls, goal["then"]))[0]
             course["aim"], course["then"], course["passed"] = aim, then, False
             course["reach_m"] = goal["reach_m"] if goal["direct"] else CORNER_REACH_M
-            own["goal"] = spot
+            own["goal"] = goal["intent"] if np.isfinite(goal["intent"]) else spot
             lengths[env, held] = reports.compose(me, team[env, held], trails[env, held], composed[env, held])
     return lengths
 

@@ -5,44 +5,46 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from covey.compiled import kernel
 from covey.tasks.base import Envs
 from covey.tasks.mission.briefing import Charts, roads_at, widened
-from covey.tasks.mission.onboard import KEEP_COURSE, Onboard, Script
+from covey.tasks.mission.onboard import KEEP_COURSE, Script
+from covey.tasks.mission.proposing import ProposingOnboard
 from covey.tasks.search import baselines, maps, proposals
 from covey.tasks.search.maps import Map, map_of
 from covey.tasks.search.prior import BLOCK, RADIUS, REGION, SearchBriefing
-from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, FIRST_PLACE, OWN_FEATURES, TURNS, at
+from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, FIRST_PLACE, NEAR, OWN_FEATURES, TO_STATION, TURNS, at
+from covey.tasks.search.stations import ARRIVED, Outlook, choose_station
 from covey.world.plane import clear_share, dot, inside, length, squared, unit
 from covey.world.response import ACCELERATION_M_S2
-from covey.world.routes import Roads
+from covey.world.routes import Roads, route
 
 DONE_BELOW = 0.001  # of the prior
 LEAD_S = 0.8  # a vehicle goes on this long before a turn tells
 LINE_S = 9.0  # how far a heading leads
 LEAST_ROOM_M = 4.0
+RECONSIDER_STEPS = 5  # vehicles take turns at it, so that they do not all leave a place at once
+ON_THE_WAY = math.cos(math.radians(25))
+EFFICIENCY = 0.85  # of a real sweep
 _OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
 _TURN = EACH_FEATURES.index("turn")
 
 
-class SearchOnboard(Onboard):
+class SearchOnboard(ProposingOnboard):
     scripts: ClassVar[dict[str, Script]] = {
         "lawnmower": baselines.lawnmower,
         "informed": baselines.informed,
         "spiral": baselines.spiral,
         "greedy": baselines.greedy,
     }
+    actions, own_features, each_features = ACTIONS, OWN_FEATURES, EACH_FEATURES
 
     def __init__(self, briefing: SearchBriefing, numbers: Sequence[int]) -> None:
         super().__init__(briefing, numbers)
         shape = self.goals.shape
         self.left = np.zeros((*shape, 0), np.uint8)
         self.blocks, self.regions = np.zeros((*shape, 0)), np.zeros((*shape, 0))
-        self.features = np.zeros((*shape, _OWN + len(ACTIONS) * _EACH), np.float32)
-        self.proposed = np.zeros((*shape, len(ACTIONS)), complex)  # NaN where an action is illegal
-        self.proposed_at = np.full(shape[0], -1)  # the step
 
     @property
     def maps(self) -> tuple[np.ndarray, ...]:
@@ -54,36 +56,23 @@ class SearchOnboard(Onboard):
         self.left = widened(self.left, held, cells)
         self.blocks = widened(self.blocks, held, cells // BLOCK**2)
         self.regions = widened(self.regions, held, cells // REGION**2)
-        self.regions[envs], self.proposed_at[envs] = 0, -1
+        self.regions[envs] = 0
         _clear(envs, *self.maps)
 
     def update_map(self, envs: Envs) -> None:
         _draw_trails(envs, self.team, self.trails, *self.maps)
         self.goals["done"][envs] |= self.regions[envs].sum(axis=-1) < DONE_BELOW
 
-    def observe(self, envs: Envs) -> NDArray[np.float32]:
-        self._propose(envs)
-        return self.features[envs]
-
-    def mask(self, envs: Envs) -> NDArray[np.bool_]:
-        self._propose(envs)
-        return np.isfinite(self.proposed[envs])
+    def propose(self, envs: Envs) -> None:
+        briefing, rules = self.briefing, self.rules
+        given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
+        known = self.numbers, self.team, self.working, self.spare_s, self.goals
+        _propose(envs, *given, *known, rules.step_s, rules.sortie_s, *self.maps, self.features, self.proposed)
 
     def choose(self, actions: np.ndarray) -> None:
-        if (changing := np.nonzero(actions != KEEP_COURSE))[0].size:
-            self._propose(np.arange(len(actions)))
-            spots = self.proposed[*changing, actions[changing]]
-            legal = np.isfinite(spots)
-            self.head_for(tuple(index[legal] for index in changing), spots[legal])
-
-    def _propose(self, envs: Envs) -> None:
-        if len(envs := envs[self.proposed_at[envs] != self.steps[envs]]):
-            briefing, rules = self.briefing, self.rules
-            given = briefing.charts, briefing.pads, briefing.speed_m_s, briefing.typical_prior
-            known = self.numbers, self.team, self.trails, self.goals, self.spare_s
-            times_s = rules.step_s, rules.sortie_s
-            _propose(envs, *given, *known, *times_s, *self.maps, self.features, self.proposed)
-            self.proposed_at[envs] = self.steps[envs]
+        if (changing := actions != KEEP_COURSE).any():
+            which, chosen = self.legal_choices(actions, changing)
+            self.head_for(which, self.proposed[chosen])
 
 
 @kernel
@@ -134,9 +123,9 @@ def _propose(
     typical: np.ndarray,
     numbers: np.ndarray,
     team: np.ndarray,
-    trails: np.ndarray,
-    goals: np.ndarray,
+    working: np.ndarray,
     spare_s: np.ndarray,
+    goals: np.ndarray,
     step_s: float,
     sortie_s: float,
     grids: np.ndarray,
@@ -150,13 +139,32 @@ def _propose(
     for env in envs:
         roads = roads_at(charts, env)
         for held, me in enumerate(numbers):
-            known, goal = team[env, held], goals[env, held]["spot"]
-            features[env, held], proposed[env, held], proposed[env, held, KEEP_COURSE] = 0, np.nan, goal
-            if known[me]["on_task"] and np.isfinite(trails[env, held, me, known[me]["step"]]):
+            if working[env, held]:
+                known, goal = team[env, held], goals[env, held]
                 own = map_of(grids[env], prior[env], left[env, held], blocks[env, held], regions[env, held])
                 times_s = step_s, sortie_s, max(spare_s[env, held], 0.0)
                 given = grids[env], roads, pads[env, me], speeds_m_s[env], typical[env]
                 _propose_one(own, *given, me, known, goal, *times_s, features[env, held], proposed[env, held])
+
+
+@kernel
+def _outlook(
+    me: int, team: np.ndarray, corner: complex, scale: float, pad_m: complex, speed: float, step_s: float, sortie_s: float, spare_s: float
+) -> Outlook:
+    """`scale` and `speed` are in regions."""
+    spots, ready_s, step = np.zeros(len(team), np.complex128), np.zeros(len(team)), team[me]["step"]
+    count = 1
+    for number, peer in enumerate(team):
+        unheard_s = (step - peer["step"]) * step_s
+        if number != me and peer["on_task"] and unheard_s < proposals.FORGETTING_S:
+            away = length(peer["goal"] - peer["position"]) * scale
+            spots[count] = (peer["goal" ] - corner) * scale if away > ARRIVED else (peer["position"] - corner) * scale
+            ready_s[count] = away / speed * (away > ARRIVED) - unheard_s
+            count += 1
+    home_by_s = spare_s + length(team[me]["position"] - pad_m) * scale / speed
+    sweeping_s = REGION / (2 * RADIUS * speed * EFFICIENCY)
+    times_s = 1 / speed, sweeping_s, home_by_s, sortie_s - step * step_s, sortie_s
+    return Outlook(spots[:count], ready_s[:count], (pad_m - corner) * scale, *times_s)
 
 
 @kernel
@@ -169,7 +177,7 @@ def _propose_one(
     typical: float,
     me: int,
     team: np.ndarray,
-    goal_m: complex,
+    goal_m: np.void,
     step_s: float,
     sortie_s: float,
     spare_s: float,
@@ -179,7 +187,7 @@ def _propose_one(
     corner, cell_m, walls = grid["corner"], grid["cell_m"], roads.walls
     scale, step, velocity = 1 / cell_m, team[me]["step"], team[me]["velocity"]
     start_m = inside(walls, team[me]["position"] + LEAD_S * velocity)
-    here, pad, goal = (start_m - corner) * scale, (pad_m - corner) * scale, (goal_m - corner) * scale
+    here, pad, goal = (start_m - corner) * scale, (pad_m - corner) * scale, (goal_m["spot"] - corner) * scale
     speed, spare = speed_m_s * scale, spare_s * speed_m_s * scale
     heading = proposals.travel_heading(velocity, goal - here)
 
@@ -197,7 +205,19 @@ def _propose_one(
                 heard += 1
             peers += 1
     view = proposals.overview(own.regions, peer_goals[:peers], unheard_s[:peers])
-    best = max(view.richness.max(), 1e-12)
+    station = (goal_m["intent"] - corner) * scale
+    if length(station - here) < ARRIVED * REGION:
+        station = np.nan + 0j
+    if (step + me) % RECONSIDER_STEPS == 0 or length(goal - pad) == 0:
+        outlook = _outlook(me, team, corner, scale / REGION, pad_m, speed / REGION, step_s, sortie_s, spare_s)
+        station = REGION * choose_station(own.regions, outlook, here / REGION, station / REGION)
+    goal_m["intent"], travelling, onward, to_station = corner + station * cell_m, np.isfinite(station), 0j, 0.0
+    if travelling:
+        bend_m = route(roads, start_m, inside(walls, goal_m["intent"]))[0]
+        onward, to_station = (bend_m - start_m) * scale, length(station - here)
+        proposed[KEEP_COURSE] = np.nan
+    top, first = max(int(here.imag / REGION) - NEAR, 0), max(int(here.real / REGION) - NEAR, 0)
+    best = max(view.richness[top : top + 2 * NEAR + 1, first : first + 2 * NEAR + 1].max(), 1e-4 * typical)
     places = proposals.best_places(own, view, here, heading, pad, spare)
     workload = own.regions.sum() / (best * 2 * RADIUS * (spare + REGION) * (peers + 1))
     for index, value in enumerate(
@@ -213,7 +233,8 @@ def _propose_one(
             at(view.crowd, here, REGION) / 2,
             math.tanh(math.log(max(workload, 1e-9)) / 2),
             heard / (heard + 3),
-            math.log1p(length(goal - here) / REGION) / 2,
+            math.log1p(to_station / REGION) / 2,
+            math.sqrt(at(view.richness, station, REGION) / typical) if travelling else 0.0,
         )
     ):
         features[index] = value
@@ -223,14 +244,18 @@ def _propose_one(
         is_place = action >= FIRST_PLACE or (action == KEEP_COURSE and length(goal - here) > line)
         if KEEP_COURSE < action < FIRST_PLACE:
             spot = here + line * heading * TURNS[action - 1]
+        elif action == TO_STATION or travelling:
+            spot = station if action == TO_STATION else np.nan + 0j
         else:
             spot = goal if action == KEEP_COURSE else places[action - FIRST_PLACE]
         if not np.isfinite(spot):
             continue
-        direction = unit(spot - here)
+        direction = unit(onward if action == TO_STATION else spot - here)
+        if travelling and action != TO_STATION and (dot(direction, unit(onward)) < ON_THE_WAY or length(onward) < line):
+            continue
         room = 20 * RADIUS * clear_share(walls, start_m, 20 * RADIUS * cell_m * direction)
         if KEEP_COURSE < action < FIRST_PLACE:
-            if room * cell_m < LEAST_ROOM_M:
+            if room < (line if travelling else LEAST_ROOM_M * scale):
                 continue
             spot = here + min(line, room - 0.5 * scale) * direction
         proposed[action], distance = corner + spot * cell_m, length(spot - here)
@@ -242,6 +267,7 @@ def _propose_one(
                 min(room / line, 1.0),
                 proposals.peer_ahead(here, direction, ahead_of_peers[:heard]),
                 dot(direction, home),
+                20 * (dot(direction, unit(onward)) - 1) * travelling,
                 1.0 * is_place,
                 1 / (1 + squared(spot - goal) / REGION**2),
                 at(view.richness, spot, REGION) / best,
