@@ -180,13 +180,15 @@ def test_flags_and_rules_say_the_same(tmp_path):
         ("search", {"rules": {"layer_pitch_m": 9}}, "follows from --separation"),
         ("search", {"connect": ["udpout:127.0.0.1:1"]}, "--connect needs --site"),
         ("search", {"radio": Radio(bytes_per_s=100)}, "this team needs"),
+        ("search", {"loss": 1}, "loses every message"),
+        ("search", {"radio": Radio(range_m=3)}, "beyond its link's range"),
         ("search", {"baseline": "zigzag"}, "unknown baseline 'zigzag': choose random, lawnmower"),
         ("skirmish-5v6", {"baseline": "random"}, "cannot fly"),
     ],
 )
 def test_what_cannot_fly_is_refused_by_cause(task, options, words):
     with pytest.raises(InputError, match=words):
-        describe(task, FlyOptions(**options))
+        describe(task, FlyOptions(**{"baseline": "random"} | options))
 
 
 @pytest.mark.parametrize(("task", "script"), [("coverage", "planner"), ("relay", "planner"), ("escort", "flock")])

@@ -64,4 +64,16 @@ def with_pads(plan: FlightPlan, task: Any, starts_enu_m: np.ndarray) -> tuple[Fl
     if plan.layout.pads is None and unsafe_pads(np.pad(pads, ((0, 0), (0, 1))), margins_m, plan):
         pads = plan.spread(starts_enu_m)  # Covey laid them out, and wide margins need them further apart
         found["rules"] = plan.rules_from(pads)
-    return plan.model_copy(update=found), pads
+    plan = plan.model_copy(update=found)
+    _check_reach(plan, pads)
+    return plan, pads
+
+
+def _check_reach(plan: FlightPlan, pads: np.ndarray) -> None:
+    """The order to take off needs the ground's link, which the user may not know follows the radio."""
+    reach, remedy = plan.ground_reach, "give the radio file a [ground] table that reaches them"
+    if reach.loss == 1:
+        raise InputError(f"the base's link loses every message, so the vehicles cannot be started: {remedy}")
+    far_m = np.linalg.norm(pads - (plan.base_enu_m or pads.mean(axis=0)), axis=1).max()
+    if plan.simulated and far_m > (reach.range_m or math.inf):
+        raise InputError(f"the pads are up to {far_m:.0f} m from the base, beyond its link's range: {remedy}")
