@@ -205,3 +205,29 @@ def test_nobody_lands_on_a_peer_whose_process_died_on_its_way_to_the_pads(short_
     sortie = Sortie(pads, box_fence(150), Limits.for_mission(12, 15), out_and_back).run(120, freeze)
     assert sortie.closest_m > 1.5 and sortie.stuck_s < 10 and sortie.fleet.landed.all()
     assert sortie.from_pads_m[1:].max() < 8
+
+
+def test_it_keeps_off_the_course_of_a_peer_that_glides_down_with_no_position():
+    pads = [(0, 0), (-10, -10)]
+    guard = guard_of(0, pads, speed_m_s=12)
+    guard.hear(0, [1], [guard_of(1, pads).beacon((240, 190, 35), (-12, 0, 0), (-12, 0, 0))])
+    guard.step(0, (200, 205, 30), (0, -12, 0), (0, -12, 0))
+    guard.hear(0.1, [1], [guard_of(1, pads).beacon((239, 190, 35), STILL, STILL, False, Posture.SETTLED)])
+    guard.hear_unplaced(1, 0.15, Posture.ADRIFT)
+
+    def southwards_m_s(now_s):
+        return -guard.step(now_s, (200, 205, 30), (0, -12, 0), (0, -12, 0)).velocity_enu_m_s[1]
+
+    assert southwards_m_s(0.2) < 3 and southwards_m_s(3) < 3 and southwards_m_s(10) == pytest.approx(12)
+
+
+@pytest.mark.parametrize("in_contact", [False, True])
+def test_two_that_share_a_layer_keep_their_sides_until_the_ground_has_lost_one_too(in_contact):
+    swarm = Swarm([(0, 0), (60, 0)], box_fence(300, max_height_m=13), limits=Limits.for_mission(12, 10))
+    swarm.filters[0].fallback.in_contact = in_contact
+    swarm.fly_to([(0, 0), (60, 0)], 1)
+    swarm.freeze(1)
+    swarm.fly_to([(0, 0), (60, 0)], 2)
+    swarm.fly_to([(120, 20), (60, 0)], 3)
+    assert swarm.filters[0].fallback.walled
+    assert (swarm.fly_to([(120, 20), (60, 0)], 35)[0] < 1) == in_contact

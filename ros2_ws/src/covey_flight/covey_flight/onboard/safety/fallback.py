@@ -62,6 +62,7 @@ class Fallback:
         )  # silent, and taken to have flown on from where it was last heard
         self.gone = np.zeros(vehicles, bool)  # and even if it died there, it is out of the air
         self._blown_away = np.zeros(vehicles, bool)  # adrift, and moving
+        self.courses = table.velocities  # what each peer would keep of its velocity, were it adrift
         self.columns: list[PadColumn] = []
         self.awaiting = False  # a silent peer may yet come down on its pad
         self.walled = False  # it keeps to its side of a peer that no layer will part it from
@@ -79,7 +80,7 @@ class Fallback:
         """This vehicle is landing. A game's layer is kept only for as long as it is needed anyway."""
 
     def note_adrift(self, peer: int) -> None:
-        speed_m_s = abs(self._table.velocities[peer]) + self._limits.wind_m_s
+        speed_m_s = abs(self.courses[peer]) + self._limits.wind_m_s
         self._blown_away[peer] = speed_m_s > BLOWN_AWAY_M_S
 
     def note_placed(self, peer: int) -> None:

@@ -41,6 +41,7 @@ class PeerTable:
         self.spots = self.beacons[:, :2].view(complex)[:, 0]
         self.velocities = self.beacons[:, 3:5].view(complex)[:, 0]
         self.heights_m = self.beacons[:, 2]
+        self.setpoints, self.steered = self.beacons[:, 6:8].view(complex)[:, 0], self.beacons[:, 8]
         self.margins_m, self.postures = self.beacons[:, -2], self.beacons[:, -1]
         self.deaf_words = self.beacons[:, STATE_SIZE + me // BITS_PER_WORD]
 

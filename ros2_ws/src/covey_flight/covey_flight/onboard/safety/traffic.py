@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey_flight.onboard.safety.fallback import Fallback, sunk_m
+from covey_flight.onboard.safety.layered import GLIDE_S
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, nearest_on_segment
@@ -99,6 +100,8 @@ class Traffic:
             + limits.max_speed_m_s * (limits.braking_s + oldest_s + overrun_s)
         )
         near = np.abs(table.spots - own.stop) - table.margins_m < reach_m
+        if limits.layered and self.adrift_s:  # its glide reaches far
+            near[list(self.adrift_s)] = True
         # To be pushed off its pad, towards the next, is worse than to ignore a peer that has probably left.
         for peer in (near & ~(fallback.left if own.descending else fallback.gone)).nonzero()[0].tolist():
             age_s, posture = now_s - table.sent_s.item(peer), table.postures.item(peer)
@@ -139,7 +142,7 @@ class Traffic:
             return spots[0]
         silent = self.past[-1][0] - table.sent_s > limits.silence_s
         for peer in np.flatnonzero(silent & ~ignored & (table.postures < Posture.DESCENDING.value)).tolist():
-            setpoint = complex(*table.beacons[peer, 6:8])
+            setpoint = table.setpoints.item(peer)
             line = setpoint * limits.runaway_s(abs(setpoint))
             shares = np.linspace(0, 1, 2 + int(abs(line) / limits.separation_m))
             spots.append(table.spots[peer] + limits.braking_s * table.velocities[peer] + line * shares)
@@ -215,12 +218,15 @@ class Traffic:
         setpoint = complex(set_east, set_north)
         coasted = setpoint * min(age_s, limits.runaway_s(abs(setpoint)))
         heard = age_s <= limits.silence_s
+        if limits.layered and peer in self.adrift_s:  # it sinks through the layers along its last course
+            heard, coasted = False, self.fallback.courses.item(peer) * GLIDE_S
         if heard:
             now, then = spot + coasted - position, its_stop + coasted - stop
         else:  # if it has stopped, it is somewhere on the line of its last setpoint
             its_stop = position + nearest_on_segment(its_stop - position, its_stop + coasted - position)
             now, then = its_stop - position, its_stop - stop
-        towards = self._towards(peer, now, then)
+        # A mission's line is long enough to be a wall: sliding past its nearest point would cross it.
+        towards = self._towards(peer, now, now if limits.layered and not heard else then)
         along = towards.conjugate()
         gap_m = (then * along).real - keep_m
         if abs(now) < keep_m:  # velocities that say it is being mended may be wrong
