@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey_flight.onboard.safety.fallback import Fallback, sunk_m
+from covey_flight.onboard.safety.layered import GLIDE_S
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, nearest_on_segment
@@ -31,7 +32,7 @@ class Own(NamedTuple):
     position: complex
     stop: complex
     up_m: float
-    speed_m_s: float  # it will fly no faster
+    speed_m_s: float  # a bound that allows more is of no concern
     margin_m: float
     overfly: bool  # it may pass over what is well below it
     aside_m: float  # keeping this far to one side of it
@@ -60,7 +61,7 @@ class Traffic:
         spots[self.passed] = np.nan
         spots[self.table.heights_m < self._clear_below_m] = np.nan
         pads = [column.spot for column in self.fallback.columns if column.top_m]
-        return np.concatenate([spots, pads])
+        return np.concatenate([spots, pads, self._runaway_spots(self.fallback.gone)])
 
     def standing(self, now_s: float, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
         """The peers that will not move out of the way, and how far each must be kept."""
@@ -72,7 +73,9 @@ class Traffic:
         # One that is coming down near its own pad has only been pushed aside.
         stays |= (table.postures == Posture.DESCENDING.value) & (from_pad_m > 2 * ON_PAD_M)
         keep_m = self.limits.separation_m + margin_m + table.margins_m + ADRIFT_M * (silent & off_pad)
-        return table.spots[stays], keep_m[stays]
+        lines = self._runaway_spots(self.fallback.left | ~stays)
+        from_lines_m = np.full(len(lines), keep_m[stays].max(initial=0.0))
+        return np.concatenate([table.spots[stays], lines]), np.concatenate([keep_m[stays], from_lines_m])
 
     def clearance(self, now_s: float, own: Own) -> Clearance:
         """All that could bind this vehicle."""
@@ -86,14 +89,19 @@ class Traffic:
         if oldest_s > limits.silence_s or fallback.active or np.count_nonzero(table.deaf_words):
             fallback.update(now_s, own.stop, own.up_m)
             bounds = fallback.sides.bounds(own.stop, own.speed_m_s) + self._pad_bounds(own)
+        overrun_s = (
+            limits.runaway_s(limits.max_speed_m_s) - limits.coast_s if oldest_s > limits.silence_s else 0
+        )
         oldest_s = min(max(oldest_s, 0.0), limits.coast_s)
         reach_m = (
             limits.separation_m
             + own.margin_m
             + own.speed_m_s * max(2 * (CLOSING_S + oldest_s), limits.coast_s + CLOSING_S)
-            + limits.max_speed_m_s * (limits.braking_s + oldest_s)
+            + limits.max_speed_m_s * (limits.braking_s + oldest_s + overrun_s)
         )
         near = np.abs(table.spots - own.stop) - table.margins_m < reach_m
+        if limits.layered and self.adrift_s:  # its glide reaches far
+            near[list(self.adrift_s)] = True
         # To be pushed off its pad, towards the next, is worse than to ignore a peer that has probably left.
         for peer in (near & ~(fallback.left if own.descending else fallback.gone)).nonzero()[0].tolist():
             age_s, posture = now_s - table.sent_s.item(peer), table.postures.item(peer)
@@ -116,9 +124,29 @@ class Traffic:
                     continue
                 keep_m = own.aside_m
             bounds.append(self._bound(peer, age_s, own.position, own.stop, keep_m))
-            if LATE_S < age_s <= limits.silence_s:
+            if LATE_S < age_s <= limits.silence_s and not self._in_other_layers(peer):
                 bounds += self._late_bounds(peer, age_s, own.stop, keep_m)
         return Clearance([bound for bound in bounds if bound.speed_m_s < own.speed_m_s], floor_m, ceiling_m)
+
+    def _in_other_layers(self, peer: int) -> bool:
+        """Each in its own, for a whole mission: then not even silence is a hazard."""
+        fallback, layers_m = self.fallback, self.fallback.layers_m
+        if not (self.limits.layered and fallback.layered) or layers_m is None:
+            return False
+        return self.table.postures.item(peer) == Posture.LAYERED and layers_m.item(peer) != fallback.layer_m
+
+    def _runaway_spots(self, ignored: np.ndarray) -> np.ndarray:
+        """Along the line on which each silent peer may have stopped. In a game, its last place will do."""
+        table, limits, spots = self.table, self.limits, [np.zeros(0, complex)]
+        if not (limits.failsafe_braking_m_s2 and self.past):
+            return spots[0]
+        silent = self.past[-1][0] - table.sent_s > limits.silence_s
+        for peer in np.flatnonzero(silent & ~ignored & (table.postures < Posture.DESCENDING.value)).tolist():
+            setpoint = table.setpoints.item(peer)
+            line = setpoint * limits.runaway_s(abs(setpoint))
+            shares = np.linspace(0, 1, 2 + int(abs(line) / limits.separation_m))
+            spots.append(table.spots[peer] + limits.braking_s * table.velocities[peer] + line * shares)
+        return np.concatenate(spots)
 
     def _pad_bounds(self, own: Own) -> list[Bound]:
         table, bounds = self.table, []
@@ -147,6 +175,8 @@ class Traffic:
                 and abs(self.table.spots.item(peer) - own.stop) < reach_m
             ):
                 floor_m = max(floor_m, top_m + limits.vertical_m)
+        if limits.layered:  # it waits above one, but does not climb into another's layer
+            return min(floor_m, own.up_m)
         self.dodging = floor_m > -math.inf
         return floor_m
 
@@ -185,14 +215,18 @@ class Traffic:
         ].tolist()
         spot, velocity = complex(east, north), complex(v_east, v_north)
         its_stop = spot + limits.braking_s * velocity
-        coasted = complex(set_east, set_north) * min(age_s, limits.coast_s)
+        setpoint = complex(set_east, set_north)
+        coasted = setpoint * min(age_s, limits.runaway_s(abs(setpoint)))
         heard = age_s <= limits.silence_s
+        if limits.layered and peer in self.adrift_s:  # it sinks through the layers along its last course
+            heard, coasted = False, self.fallback.courses.item(peer) * GLIDE_S
         if heard:
             now, then = spot + coasted - position, its_stop + coasted - stop
         else:  # if it has stopped, it is somewhere on the line of its last setpoint
             its_stop = position + nearest_on_segment(its_stop - position, its_stop + coasted - position)
             now, then = its_stop - position, its_stop - stop
-        towards = self._towards(peer, now, then)
+        # A mission's line is long enough to be a wall: sliding past its nearest point would cross it.
+        towards = self._towards(peer, now, now if limits.layered and not heard else then)
         along = towards.conjugate()
         gap_m = (then * along).real - keep_m
         if abs(now) < keep_m:  # velocities that say it is being mended may be wrong
