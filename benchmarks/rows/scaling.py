@@ -7,7 +7,7 @@ from benchmarks.processes import run_command
 from benchmarks.sides import Side, compared, result_of
 
 VEHICLES_IN_ALL = 4000
-LONG_RUN = 10_000_000
+LONG_RUN = 5_000_000
 # Ten times the vehicles on ten times the area. Coverage's square is fixed, so its distances shrink instead.
 TEAMS = {
     "coverage": (
@@ -84,7 +84,7 @@ def two_workers(bench: Bench) -> Iterator[Figure]:
 
 def kernels(bench: Bench) -> Iterator[Figure]:
     """How much quicker each kernel makes a whole default run. One that falls short is to be deleted."""
-    for kernel, task in (("dense", "coverage"), ("gru", "skirmish-5v6")):
+    for kernel, task in (("dense", "coverage"), ("dense", "escort"), ("gru", "skirmish-5v6")):
         _warm_up(bench, task)
         with_it, without = (
             result_of(

@@ -20,12 +20,17 @@ from covey.networks.trainable import TrainableActor
 from covey.policy.format import ILLEGAL
 from covey.tasks.batch import View
 
+_BETAS = (0.9, 0.99)
+
 
 class PolicyGradientSettings(CommNetShape, Settings):
     num_envs: int = Field(64, ge=1, le=100_000)
     horizon: int = Field(32, ge=1, le=10_000, description="steps in each environment between updates")
     epochs: int = Field(4, ge=1, le=100)
     minibatches: int = Field(4, ge=1, le=10_000)
+    optimizer: Literal["adam", "soap"] = Field(
+        "adam", description="soap is Adam in the eigenbasis of each layer's gradients: fewer, dearer steps"
+    )
     lr: float = Field(2e-3, gt=0, le=1)
     anneal: bool = Field(True, description="lr and entropy fall to zero over the run")
     gamma: float = Field(0.95, ge=0, le=1)
@@ -78,8 +83,15 @@ class PolicyGradient(Algorithm):
         self.critic = self._make_critic(self.batch.view(self.batch.all[:2])).to(self.device)
         self.log_std = nn.Parameter(torch.full((self.spec.actions,), -0.5, device=self.device))
         parameters = [*self.actor.parameters(), *self.critic.parameters(), self.log_std]
-        self.optimizer = torch.optim.Adam(parameters, settings.lr, betas=(0.9, 0.99), eps=1e-6, fused=True)
+        self.optimizer = self._make_optimizer(parameters)
         self.entropy_weight = settings.entropy
+
+    def _make_optimizer(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        if self.settings.optimizer == "adam":
+            return torch.optim.Adam(parameters, self.settings.lr, _BETAS, eps=1e-6, fused=True)
+        from pytorch_optimizer import SOAP
+
+        return SOAP(parameters, self.settings.lr, _BETAS, weight_decay=0, precondition_frequency=40, eps=1e-6)
 
     @torch.no_grad()
     def _make_critic(self, view: View) -> Critic:

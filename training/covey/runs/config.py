@@ -4,7 +4,8 @@ import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tomli_w
 from pydantic import Field
@@ -15,7 +16,11 @@ from covey.cores import usable_cores
 from covey.errors import InputError
 from covey.policy.radio import Radio
 from covey.tasks.disturbances import Disturbances
-from covey.tasks.registry import DATA, make_task, presets_folder
+from covey.tasks.registry import DATA, find_task, presets_folder
+
+if TYPE_CHECKING:
+    from covey.algorithms.base import Algorithm
+    from covey.tasks.base import Task
 
 DEFAULT_ALGORITHM = "ppo"
 _SHORTEST_SHARED_RUN = 200_000  # steps; a second worker takes a second or two to start
@@ -27,6 +32,13 @@ class Stage(Model):
     steps: int = Field(ge=1, le=10**12)
     rules: dict[str, Any] = Field(default_factory=dict)
     settings: dict[str, Any] = Field(default_factory=dict)
+
+
+class Parsed(NamedTuple):
+    task_type: Any
+    rules: Model
+    algorithm: "type[Algorithm]"
+    settings: Any
 
 
 class TrainConfig(Model):
@@ -48,6 +60,22 @@ class TrainConfig(Model):
     radio: Radio = Field(default_factory=Radio)
     disturbances: Disturbances = Field(default_factory=Disturbances)
     stages: tuple[Stage, ...] = Field((), description="trained first, in order; each starts the next")
+
+    @cached_property
+    def parsed(self) -> Parsed:
+        """The tables as their owners' types. This imports the task and the learner."""
+        task_type, algorithm = find_task(self.task), find_algorithm(self.algo)
+        rules = task_type.Rules.parse(self.rules, "rules.")
+        return Parsed(task_type, rules, algorithm, algorithm.Settings.parse(self.settings, "settings."))
+
+    def make_task(self, num_envs: int = 1) -> "Task":
+        return self.parsed.task_type(self.parsed.rules, num_envs)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Another process parses it for itself: a user's task may be a class that cannot be pickled."""
+        return super().__getstate__() | {
+            "__dict__": {name: getattr(self, name) for name in type(self).model_fields}
+        }
 
     def to_toml(self) -> str:
         return tomli_w.dumps(merged(self.model_dump(mode="json", exclude_none=True)))
@@ -95,11 +123,8 @@ def resolve(*layers: Mapping[str, Any]) -> TrainConfig:
     """
     given = merged(*layers)
     config = _over_presets(given)
-    algorithm = find_algorithm(config.algo)
     for part in (config, *map(config.stage, range(len(config.stages)))):
-        if reason := algorithm.unsuitable(
-            make_task(part.task, part.rules).spec, algorithm.Settings.parse(part.settings)
-        ):
+        if reason := part.parsed.algorithm.unsuitable(part.make_task().spec, part.parsed.settings):
             raise InputError(f"{part.algo} cannot train {part.task}: {reason}")
     return config if "workers" in given else config.model_copy(update={"workers": _default_workers(config)})
 
@@ -157,8 +182,7 @@ def _over_presets(given: dict[str, Any]) -> TrainConfig:
 
 def _completed(values: Mapping[str, Any]) -> TrainConfig:
     config = TrainConfig.parse(values)
-    task = make_task(config.task, config.rules)
-    settings = find_algorithm(config.algo).Settings.parse(config.settings, "settings.")
-    whole = {"rules": task.rules.model_dump(mode="json"), "settings": settings.model_dump(mode="json")}
+    rules, settings = config.make_task().rules, config.parsed.settings
+    whole = {"rules": rules.model_dump(mode="json"), "settings": settings.model_dump(mode="json")}
     # One radio file serves training and flight, and only a flight has a link to the ground.
     return config.model_copy(update=whole | {"radio": config.radio.model_copy(update={"ground": None})})

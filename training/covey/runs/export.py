@@ -14,11 +14,11 @@ from covey.policy.runner import Policy
 from covey.runs import checkpoint
 from covey.runs.config import TrainConfig, own_code
 from covey.runs.learner import build_algorithm
-from covey.tasks.registry import DATA, TRUSTED, make_task
+from covey.tasks.registry import DATA, TRUSTED
 
 
 def _checked_info(algorithm: Algorithm, config: TrainConfig) -> PolicyInfo:
-    task = make_task(config.task, config.rules, CHECKED_EPISODES)
+    task = config.make_task(CHECKED_EPISODES)
     check_trained_pass(algorithm, as_flown(algorithm.actor), task)
     return PolicyInfo(
         task=config.task,

@@ -8,12 +8,10 @@ import numpy as np
 import torch
 
 from covey.algorithms.base import Algorithm, Context
-from covey.algorithms.registry import find_algorithm
 from covey.errors import InputError
 from covey.runs.config import TrainConfig
 from covey.tasks.batch import Batch, Step
 from covey.tasks.draws import training_stream
-from covey.tasks.registry import make_task
 
 
 def check_device(name: str) -> None:
@@ -37,7 +35,7 @@ def build_algorithm(
             return super().step(actions)
 
     def make_batch(num_envs: int, **options: Any) -> Batch:
-        task = make_task(config.task, config.rules, num_envs)
+        task = config.make_task(num_envs)
         conditions = {"radio": config.radio, "disturbances": config.disturbances, **options}
         return WatchedBatch(task, config.seed, stream=training_stream(rank), **conditions)
 
@@ -46,12 +44,9 @@ def build_algorithm(
     np.empty(31 << 20, np.uint8)
     torch.set_num_threads(config.threads)
     torch.manual_seed(config.seed)
-    spec, rng = make_task(config.task, config.rules).spec, np.random.default_rng([config.seed, 0, rank])
+    spec, rng = config.make_task().spec, np.random.default_rng([config.seed, 0, rank])
     context = Context(spec, torch.device(config.device), config.steps, make_batch, rng, dataset)
-    algorithm_type = find_algorithm(config.algo)
-    algorithm = algorithm_type(
-        algorithm_type.Settings.parse(config.settings, "settings.").share(workers), context
-    )
+    algorithm = config.parsed.algorithm(config.parsed.settings.share(workers), context)
     if rank:  # the weights are the same in every worker, and the draws from here on are its own
         torch.manual_seed(int(np.random.SeedSequence([config.seed, rank]).generate_state(1)[0]))
     return algorithm

@@ -19,7 +19,6 @@ from covey.runs.interrupts import DeferredInterrupt
 from covey.runs.learner import build_algorithm
 from covey.runs.workers import Workers
 from covey.tasks.draws import VALIDATION
-from covey.tasks.registry import make_task
 
 CHECKPOINT_EVERY_S = 10.0
 LOG_ROWS = 100
@@ -185,7 +184,7 @@ class Loop:
 
     def _validate(self) -> dict[str, float]:
         config = self.config
-        task = make_task(config.task, config.rules, config.curve_episodes)
+        task = config.make_task(config.curve_episodes)
         driver = Driver(TorchRunner(self.algorithm.actor), config.radio)
         scores = means(rollout(task, driver, config.seed, stream=VALIDATION).scores)
         return {f"eval/{name}": value for name, value in scores.items() if value is not None}

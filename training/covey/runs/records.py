@@ -46,7 +46,7 @@ def read_config(folder: Path) -> dict[str, Any]:
     if not (isinstance(config.get("task"), str) and "algo" in config):
         raise InputError(f"{folder / CONFIG} is not a run's config: it names no task and algo")
     if isinstance(settings := config.get("settings"), dict) and "messages" in settings:
-        settings.setdefault("combine", "mean")  # once the only way
+        config["settings"] = {"combine": "mean", "optimizer": "adam"} | settings  # once the only ways
     return config
 
 

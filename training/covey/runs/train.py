@@ -9,7 +9,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from covey.algorithms.base import Algorithm
-from covey.algorithms.registry import find_algorithm
 from covey.config import merged, read_toml
 from covey.datasets import store
 from covey.datasets.make import write_dataset
@@ -25,7 +24,6 @@ from covey.runs.loop import Job, Loop
 from covey.runs.progress import show_progress
 from covey.runs.records import CONFIG, CURVES, POLICY, STAGES, read_config
 from covey.runs.workers import Workers, join_torchrun, start_workers
-from covey.tasks.registry import make_task
 from covey.tasks.site_fit import fit_to_site
 
 LOCK = ".covey-run"
@@ -109,7 +107,7 @@ def _jobs(config: TrainConfig, folder: Path) -> list[Job]:
     parts = [(config.stage(index), folder / f"stage-{index + 1}") for index in range(len(config.stages))]
     jobs, init_from = [], Path(config.init_from) if config.init_from else None
     for part, place in (*parts, (config, folder)):
-        dataset = (config.dataset or place / _DATASET) if find_algorithm(config.algo).offline else None
+        dataset = (config.dataset or place / _DATASET) if config.parsed.algorithm.offline else None
         jobs.append(Job(part, place, init_from, dataset))
         init_from = place
     return jobs
@@ -168,8 +166,7 @@ def on_site(given: dict[str, Any], site: str | Path | None) -> tuple[dict[str, A
     """The config, and what to say of the site. Its scale and points become rules, so a run needs no file."""
     if site is None:
         return given, ()
-    config = resolve(given)
-    task = make_task(config.task, config.rules)
+    task = resolve(given).make_task()
     layout, notices = fit_to_site(site, task, task.spec)
     return merged(given, {"rules": layout.rules}), notices
 
@@ -188,22 +185,22 @@ def check_sources(config: TrainConfig, folder: Path) -> None:
 
 
 def _check_dataset(config: TrainConfig) -> None:
-    if not find_algorithm(config.algo).offline:
+    if not config.parsed.algorithm.offline:
         if config.dataset:
             raise InputError(f"{config.algo} learns online and takes no --dataset")
     elif config.dataset is None:
-        if not config.settings["data"]["episodes"]:
+        if not config.parsed.settings.data.episodes:
             raise InputError("settings.data.episodes is 0, and there is no --dataset")
     elif config.disturbances.any:
         raise InputError("disturbances cannot change a data set that is already made: leave one out")
     else:
-        store.check(config.dataset, make_task(config.task, config.rules).spec)
+        store.check(config.dataset, config.make_task().spec)
 
 
 def check_partitions(config: TrainConfig) -> None:
     """A curriculum's teams may differ, and a partition need only suit the largest."""
     parts = (config, *map(config.stage, range(len(config.stages))))
-    config.radio.check_team(max(make_task(part.task, part.rules).spec.vehicles for part in parts))
+    config.radio.check_team(max(part.make_task().spec.vehicles for part in parts))
 
 
 def _resumed(folder: Path, given: Mapping[str, Any]) -> TrainConfig:
