@@ -123,7 +123,12 @@ class Homing:
             edging_s = EDGING_AFTER_S if helm.blocker in guard.traffic.passed else CLIMB_OVER_AFTER_S
             if guard.traffic.passed and held_s > edging_s:
                 guard.overfly_aside_m = max(guard.overfly_aside_m - EDGING_M_S * TICK_S, 0.0)
-            if link.now_s - patient_s > GIVE_UP_S:
+            # A mission has no time in hand for that wait, and the way down from a layer is long.
+            down_s = descent_s(helm.position_enu_m[2] - guard.ground_m, guard.limits) + TOUCHING_DOWN_S
+            spent = (
+                guard.limits.layered and walled_in and held_s > OVERFLY_AFTER_S and battery.usable_s < down_s
+            )
+            if spent or link.now_s - patient_s > GIVE_UP_S:
                 return False
             yield
         return False
