@@ -23,7 +23,15 @@ Script = Callable[[Any], None]
 """A scripted policy: given the `Onboard`, it calls `head_for`."""
 
 GOAL = np.dtype(
-    [("spot", complex), ("then", complex), ("reach_m", float), ("intent", complex), ("direct", bool), ("done", bool)], align=True
+    [
+        ("spot", complex),
+        ("then", complex),
+        ("reach_m", float),
+        ("intent", complex),
+        ("direct", bool),
+        ("done", bool),
+    ],
+    align=True,
 )
 """Where a vehicle is sent. Peers are told of its `intent`, where it has one, in place of the next spot."""
 

@@ -131,7 +131,9 @@ def _best_lines(
                 if number != me and peer["on_task"] and known[me]["step"] - peer["step"] < 4
             ]
             others = [number for number, peer in enumerate(known) if number != me and peer["on_task"]]
-            ages = np.array([(known[me]["step"] - known[peer]["step"]) * step_s for peer in others], np.float64)
+            ages = np.array(
+                [(known[me]["step"] - known[peer]["step"]) * step_s for peer in others], np.float64
+            )
             ends = np.array([(known[peer]["goal"] - corner) * scale for peer in others], np.complex128)
             crowd = overview(own.regions, ends, ages).crowd
             richest = own.regions.argmax()

@@ -14,7 +14,16 @@ from covey.tasks.mission.proposing import ProposingOnboard
 from covey.tasks.search import baselines, maps, proposals
 from covey.tasks.search.maps import Map, map_of
 from covey.tasks.search.prior import BLOCK, RADIUS, REGION, SearchBriefing
-from covey.tasks.search.proposals import ACTIONS, EACH_FEATURES, FIRST_PLACE, NEAR, OWN_FEATURES, TO_STATION, TURNS, at
+from covey.tasks.search.proposals import (
+    ACTIONS,
+    EACH_FEATURES,
+    FIRST_PLACE,
+    NEAR,
+    OWN_FEATURES,
+    TO_STATION,
+    TURNS,
+    at,
+)
 from covey.tasks.search.stations import ARRIVED, Outlook, choose_station
 from covey.world.plane import clear_share, dot, inside, length, squared, unit
 from covey.world.response import ACCELERATION_M_S2
@@ -149,7 +158,15 @@ def _propose(
 
 @kernel
 def _outlook(
-    me: int, team: np.ndarray, corner: complex, scale: float, pad_m: complex, speed: float, step_s: float, sortie_s: float, spare_s: float
+    me: int,
+    team: np.ndarray,
+    corner: complex,
+    scale: float,
+    pad_m: complex,
+    speed: float,
+    step_s: float,
+    sortie_s: float,
+    spare_s: float,
 ) -> Outlook:
     """`scale` and `speed` are in regions."""
     spots, ready_s, step = np.zeros(len(team), np.complex128), np.zeros(len(team)), team[me]["step"]
@@ -158,8 +175,10 @@ def _outlook(
         unheard_s = (step - peer["step"]) * step_s
         if number != me and peer["on_task"] and unheard_s < proposals.FORGETTING_S:
             away = length(peer["goal"] - peer["position"]) * scale
-            spots[count] = (peer["goal" ] - corner) * scale if away > ARRIVED else (peer["position"] - corner) * scale
-            ready_s[count] = away / speed * (away > ARRIVED) - unheard_s
+            spots[count] = (
+                (peer["goal"] - corner) * scale if away > 1.5 else (peer["position"] - corner) * scale
+            )
+            ready_s[count] = away / speed * (away > 1.5) - unheard_s
             count += 1
     home_by_s = spare_s + length(team[me]["position"] - pad_m) * scale / speed
     sweeping_s = REGION / (2 * RADIUS * speed * EFFICIENCY)
@@ -211,7 +230,12 @@ def _propose_one(
     if (step + me) % RECONSIDER_STEPS == 0 or length(goal - pad) == 0:
         outlook = _outlook(me, team, corner, scale / REGION, pad_m, speed / REGION, step_s, sortie_s, spare_s)
         station = REGION * choose_station(own.regions, outlook, here / REGION, station / REGION)
-    goal_m["intent"], travelling, onward, to_station = corner + station * cell_m, np.isfinite(station), 0j, 0.0
+    goal_m["intent"], travelling, onward, to_station = (
+        corner + station * cell_m,
+        np.isfinite(station),
+        0j,
+        0.0,
+    )
     if travelling:
         bend_m = route(roads, start_m, inside(walls, goal_m["intent"]))[0]
         onward, to_station = (bend_m - start_m) * scale, length(station - here)
@@ -251,7 +275,11 @@ def _propose_one(
         if not np.isfinite(spot):
             continue
         direction = unit(onward if action == TO_STATION else spot - here)
-        if travelling and action != TO_STATION and (dot(direction, unit(onward)) < ON_THE_WAY or length(onward) < line):
+        if (
+            travelling
+            and action != TO_STATION
+            and (dot(direction, unit(onward)) < ON_THE_WAY or length(onward) < line)
+        ):
             continue
         room = 20 * RADIUS * clear_share(walls, start_m, 20 * RADIUS * cell_m * direction)
         if KEEP_COURSE < action < FIRST_PLACE:
