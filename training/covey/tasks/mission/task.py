@@ -18,6 +18,7 @@ from covey.tasks.mission.briefing import Briefing
 from covey.tasks.mission.conditions import Conditions, conditions_of
 from covey.tasks.mission.onboard import KEEP_COURSE, Onboard, Readings, Script
 from covey.tasks.mission.rules import MissionRules
+from covey.tasks.mission.view import View
 from covey.world.random_sites import draw_fence, pads_near
 
 _CONDITIONS, _SITE, _BODIES, _WORLD, _NOISE, _LINKS = range(3_000_001, 3_000_007)
@@ -167,6 +168,10 @@ class Mission(Task):
 
     def scene(self, env: int) -> Scene:
         return Scene(vehicle_radius=float(self.briefing.footprint_radius_m[env]))
+
+    def view(self, env: int) -> View:
+        """What a flight's report should draw, and which way each metric is better."""
+        return View()
 
     @property
     def saved(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from covey.tasks.mission.briefing import widened
 from covey.tasks.mission.conditions import Conditions
 from covey.tasks.mission.rules import MOST_VEHICLES, MissionRules
 from covey.tasks.mission.task import Mission
+from covey.tasks.mission.view import View
 from covey.tasks.patrol.onboard import PatrolOnboard
 from covey.tasks.patrol.places import PatrolBriefing, see, targets_of
 from covey.world.random_sites import draw_spots
@@ -93,6 +94,9 @@ class Patrol(Mission):
             "idleness_s": self.idle_seconds[envs] / np.maximum(self.seconds[envs], 1),
             "never_seen": (self.weights[envs] * unseen).sum(axis=1),
         }
+
+    def view(self, env: int) -> View:
+        return View(sees_ground="repeatedly", better={"idleness_s": "lower", "never_seen": "lower"})
 
     def scene(self, env: int) -> Scene:
         targets = sorted(self.briefing.sites[env].targets, key=lambda target: target.spot)

@@ -13,6 +13,7 @@ from covey.tasks.mission.briefing import widened
 from covey.tasks.mission.conditions import Conditions
 from covey.tasks.mission.rules import MissionRules, Span
 from covey.tasks.mission.task import Mission
+from covey.tasks.mission.view import Backdrop, View
 from covey.tasks.search.maps import search_swath
 from covey.tasks.search.onboard import SearchOnboard
 from covey.tasks.search.prior import RADIUS, SearchBriefing
@@ -107,6 +108,14 @@ class Search(Mission):
             "found": np.minimum(self.found[envs], 1),
             "time_to_95_s": self.mostly_s[envs],
         }
+
+    def view(self, env: int) -> View:
+        grid, cells = self.briefing.grids[env], self.briefing.as_grid(env, self.briefing.prior[env])
+        return View(
+            sees_ground="once",
+            prior=Backdrop.of(cells, grid["corner"], grid["cell_m"]),
+            better={"mean_found": "higher", "found": "higher", "time_to_95_s": "lower"},
+        )
 
     def scene(self, env: int) -> Scene:
         markers = [
