@@ -49,6 +49,7 @@ class SortieScore(Scoring):
         self._start_s = time_s
         recorder.begin_episode(time_s, self.task, self._reference)
         recorder.baselines(time_s, self._baselines)
+        recorder.view(time_s, self.task.view(0).model_dump())
 
     def hear(self, decision: Decision) -> None:
         spec = self._plan.spec

@@ -166,6 +166,10 @@ class Recorder:
         place = {"east_m": round(east_m, 2), "north_m": round(north_m, 2)}
         self._write("find", time_s, found_s=round(found_s, 3), vehicle=vehicle, **place, label=label)
 
+    def view(self, time_s: float, view: dict[str, Any]) -> None:
+        """How the report should show a mission."""
+        self._write("view", time_s, **view)
+
     def baselines(self, time_s: float, metrics: dict[str, dict[str, float | None]]) -> None:
         """What each script scores in the same episode in training."""
         self._write("baselines", time_s, metrics=metrics)
