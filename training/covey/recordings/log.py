@@ -30,6 +30,7 @@ JOURNAL, TRACKS, BAG, SUMMARY, PAGE = (
     "summary.json",
     "report.html",
 )
+TRACK_LINES, FINDS, UNSEARCHED = "tracks.geojson", "finds.geojson", "unsearched.geojson"
 MARKER = ".covey-flight"
 TRACK_COLUMNS = ("time_s", "vehicle", "east_m", "north_m", "up_m", "lat_deg", "lon_deg")
 NOT_FLOWN = ("energy_kwh",)  # it models an air taxi, not the vehicle that flies
@@ -39,6 +40,9 @@ _OURS = (
     BAG,
     SUMMARY,
     PAGE,
+    TRACK_LINES,
+    FINDS,
+    UNSEARCHED,
     "vehicle_*.tlog",
     "vehicle_*.ulg",
     "logs",
