@@ -107,10 +107,18 @@ def table(task: Row) -> list[list[str]]:
     return rows
 
 
+def certainty(task: Row) -> str:
+    """What the intervals are, and which variants have too few seeds for one."""
+    seeds = [len(row["runs"]) for row in task["variants"]]
+    if max(seeds) < 2:
+        return "One seed cannot settle a gap, and gives no interval: train more."
+    return "Intervals are 95%, over seeds." + " One seed cannot settle a gap, and gives none." * (1 in seeds)
+
+
 def format_comparison(comparison: Row, with_figures: bool) -> str:
     lines = []
     for task in comparison["tasks"]:
-        lines.append(f"{task['task']}: exported policies on unseen episodes, with 95% intervals over seeds")
+        lines.append(f"{task['task']}: exported policies on unseen episodes. {certainty(task)}")
         lines += aligned(table(task))
         if with_figures and task["task"] != DATA and "baselines" not in task["variants"][0]:
             lines.append(
@@ -131,5 +139,11 @@ def write_comparison(comparison: Row, page: Path) -> None:
         for task in comparison["tasks"]
     ]
     write_page(
-        page, "comparison.html", tasks=comparison["tasks"], table=table, charts=charts, plotly=get_plotlyjs()
+        page,
+        "comparison.html",
+        tasks=comparison["tasks"],
+        table=table,
+        certainty=certainty,
+        charts=charts,
+        plotly=get_plotlyjs(),
     )

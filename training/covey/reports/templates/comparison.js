@@ -6,6 +6,7 @@ function plot(element, traces, xaxis, yaxis) {
   const axis = { gridcolor: theme("line"), zeroline: false, automargin: true };
   const layout = {
     height: 430,
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must be able to scroll the page
     margin: { l: 8, r: 8, t: 28, b: 8 },
     paper_bgcolor: theme("card"),
     plot_bgcolor: theme("card"),
