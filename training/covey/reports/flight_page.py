@@ -24,6 +24,7 @@ from covey.recordings.log import (
     plain,
     read_flight,
 )
+from covey.recordings.mission_log import read_mission_log
 from covey.recordings.summary import (
     UNFINISHED,
     battery_notes,
@@ -35,6 +36,10 @@ from covey.recordings.summary import (
     what_flew,
 )
 from covey.recordings.survey import Survey, survey_tracks
+from covey.recordings.swaths import read_coverage
+from covey.recordings.tracks import MAX_GAP_S
+from covey.reports.geojson import write_geojson
+from covey.reports.mission_page import mission_parts
 from covey.reports.page import write_page
 from covey.sites.distances import HOME_WITHIN_M, LEAST_ABOVE_M, LEAST_APART_M
 from covey.terminal import counted
@@ -87,6 +92,7 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
     """Build the page from the recording, and return the summary.
 
     summary.json is replaced only while it is the unfinished one that a flight starts with, or a stand-in.
+    A mission's GeoJSON files are written too, unless the page goes to another folder.
     """
     flight, stored = read_flight(folder), stored_json(folder / SUMMARY)
     stand_in = stored if stored.keys() == {"completed", "failure", "landed"} else None
@@ -96,6 +102,11 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
         write_atomic(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
     with flight.reading():
         replay, events = _replay(flight, survey)
+        mission = None
+        if flight.info.spec.mission:
+            log = read_mission_log(flight)
+            coverage = read_coverage(flight, log)
+            mission, replay["mission"] = mission_parts(log, coverage, summary)
     faults = [Line(**line) for line in summary["faults"] + summary["breaches"]]
     away = _away_from_pads(summary, faults)
     write_page(
@@ -103,6 +114,7 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
         "flight.html",
         summary=summary,
         info=flight.info,
+        mission=mission,
         policy_name=Path(flight.info.policy).name,
         ended=summary["failure"] != UNFINISHED,
         no_take_off=no_take_off(summary),
@@ -122,6 +134,8 @@ def write_flight_report(folder: Path, page: Path | None = None) -> dict[str, Any
         figure=figure,
         max_lines=MAX_LINES,
     )
+    if mission and (page is None or page.parent.resolve() == folder.resolve()):
+        write_geojson(folder, log, coverage)
     return summary
 
 
@@ -184,6 +198,13 @@ def _replay(flight: Flight, survey: Survey) -> tuple[Record, list[Line]]:
 def _tracks(survey: Survey) -> Record:
     """A vehicle's track is its change in centimetres from frame to frame, which takes few digits."""
     times_s, positions = survey.replay.frames
+    separation_m, waits_s = survey.replay.separation_m, np.diff(times_s)
+    if len(waits_s):
+        # While nobody is heard there are no frames at all: an empty one keeps the map from joining the ends.
+        after = 1 + np.flatnonzero(waits_s > 2 * MAX_GAP_S + 2 * np.median(waits_s))
+        times_s = np.insert(times_s, after, times_s[after - 1] + MAX_GAP_S)
+        positions = np.insert(positions, after, np.nan, axis=0)
+        separation_m = np.insert(separation_m, after, np.inf)
     tracks = []
     for centimetres in np.rint(100 * positions).transpose(1, 0, 2):
         known = np.isfinite(centimetres[:, 0])
@@ -192,7 +213,7 @@ def _tracks(survey: Survey) -> Record:
         tracks.append(changes.ravel().tolist())
     return {
         "times_s": times_s.tolist(),
-        "separation_m": _metres(survey.replay.separation_m),
+        "separation_m": _metres(separation_m),
         "tracks": tracks,
     }
 

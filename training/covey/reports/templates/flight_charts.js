@@ -15,7 +15,7 @@ function ticks(low, high, count) {
 }
 
 // Each curve is {points: [[time, value or null]], colour, dashed, width}. Each mark is a [from, until] in time.
-function drawChart(svg, part, curves, { fromZero = false, marks = [] } = {}) {
+function drawChart(svg, part, curves, { fromZero = false, marks = [], valueTicks = true } = {}) {
   svg.replaceChildren();
   const { width, height } = svg.getBoundingClientRect();
   if (!width) return;
@@ -26,7 +26,7 @@ function drawChart(svg, part, curves, { fromZero = false, marks = [] } = {}) {
   const [span, bottom, right] = [part.to - part.from || 1, height - MARGIN.bottom, width - MARGIN.right];
   const x = (time) => MARGIN.left + Math.min(Math.max((time - part.from) / span, 0), 1) * (right - MARGIN.left);
   const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - MARGIN.top);
-  for (const value of ticks(low, high, height / 36)) {
+  for (const value of valueTicks ? ticks(low, high, height / 36) : []) {
     add(svg, "path", { d: `M${MARGIN.left} ${y(value)}H${right}`, stroke: "var(--line)" });
     add(svg, "text", { x: MARGIN.left - 6, y: y(value) + 4, "text-anchor": "end" }, value);
   }
@@ -45,6 +45,7 @@ function drawChart(svg, part, curves, { fromZero = false, marks = [] } = {}) {
   const cursor = add(svg, "line", { y1: MARGIN.top, y2: bottom, stroke: "var(--ink)", opacity: 0.45 });
   svg.showTime = (time) => cursor.setAttribute("transform", `translate(${x(time)})`);
   svg.timeAt = (pixel) => part.from + Math.min(Math.max((pixel - MARGIN.left) / (right - MARGIN.left), 0.001), 1) * span;
+  return { x, bottom };
 }
 
 function drawCharts(part) {
@@ -56,7 +57,7 @@ function drawCharts(part) {
   const trained = (part.episode?.trained_scores ?? []).map((scores, index) => [stepTime(index), scores[metric]]);
   drawChart(byId("score-chart"), part, [
     { points: trained.filter(([time]) => time <= part.to), colour: "var(--soft)", dashed: true },
-    { points: steps.map((step) => [step.time_s, step.scores[metric]]), colour: "var(--accent)" },
+    { points: steps.filter((step) => step.time_s <= part.to + replay.step_s).map((step) => [step.time_s, step.scores[metric]]), colour: "var(--accent)" },
   ]);
 
   const frames = [...times.keys()].slice(Math.max(lastAtMost(times, part.from), 0), lastAtMost(times, part.to) + 1);
@@ -72,4 +73,5 @@ function drawCharts(part) {
     width: crowd ? 0.7 : 1.5,
   }));
   drawChart(byId("height-chart"), part, heights, { fromZero: true, marks: replay.vehicles > 1 ? [] : marks });
+  if (mission) drawMissionCharts(part);
 }

@@ -9,10 +9,13 @@ function show(time) {
   const scene = part.episode && sceneAt(part.episode, time);
   drawMap(time, part, scene);
   charts.forEach((chart) => chart.showTime?.(time));
+  if (mission) showCharges(time);
   byId("scrubber").value = time;
   byId("clock").textContent = `${time.toFixed(1)} s`;
   const episode = scene && replay.episode_count > 1 ? `episode ${part.episode.index + 1} of ${replay.episode_count}, ` : "";
-  byId("moment").textContent = scene?.running ? `${episode}step ${scene.step}` : "not scored";
+  const score = mission && scene?.scores?.[byId("metric").value];
+  const scored = Number.isFinite(score) ? `${byId("metric").value} so far: ${+score.toPrecision(3)}` : `${episode}step ${scene?.step}`;
+  byId("moment").textContent = scene?.running ? scored : "not scored";
 }
 
 function seek(time) {
@@ -53,6 +56,11 @@ function fillLegend() {
     entry.lastChild.textContent = `${kinds.join(" or ")}, ${word}`;
     entry.firstChild.classList.toggle("square", kinds.every(isSquare));
   }
+  if (!mission?.sees_ground) return;
+  byId("key-served").hidden = true;
+  byId("key-idle").hidden ||= mission.sees_ground !== "once";
+  byId("key-idle").lastChild.textContent = "hidden by the simulation, not found yet";
+  if (byId("key-idleness")) byId("key-idleness").lastChild.textContent = `idleness, from 0 to ${idlenessScale} s or more`;
 }
 
 function layOut() {
@@ -80,6 +88,7 @@ for (const chart of charts) {
 for (const button of document.querySelectorAll("button[data-time]")) {
   button.onclick = () => {
     marked.clear();
+    view.markedFind = +button.dataset.find;
     for (const vehicle of JSON.parse(button.dataset.vehicles)) marked.add(vehicle);
     seek(+button.dataset.time + 0.001);
     canvas.scrollIntoView({ behavior: "smooth", block: "nearest" });
@@ -92,13 +101,13 @@ byId("show-radio").parentElement.hidden = !everyInstant.some((instant) => instan
 byId("show-discs").parentElement.hidden = !everyInstant.some((i) => i.radius_m || i.changed.some((marker) => marker[5]));
 byId("show-drift").parentElement.hidden = !hasDrift;
 const strays = replay.away.some((landing) => landing.troubled);
-byId("show-close").checked = crowd && !strays && swarmWidth < longestSide(bounds) / 1.5;
+byId("show-close").checked = crowd && !mission && !strays && swarmWidth < longestSide(bounds) / 1.5;
 // The band is on from the start, unless the flight would then be a dot. Turning it on brings it into view.
-byId("show-drift").checked = hasDrift && !shown("close") && longestSide(driftBounds) < 5 * longestSide(box(flown));
+byId("show-drift").checked = hasDrift && !mission && !shown("close") && longestSide(driftBounds) < 5 * longestSide(box(flown));
 byId("show-drift").onchange = () => (byId("show-close").checked &&= !shown("drift"));
 // A score that is only settled at the end, such as success, says little against time.
 const headlineValues = new Set(everyInstant.flatMap((instant) => instant.scores?.[replay.headline] ?? []));
-if (headlineValues.size && [...headlineValues].every((value) => value === 0 || value === 1)) byId("metric").value = "return";
+if (!mission && headlineValues.size && [...headlineValues].every((value) => value === 0 || value === 1)) byId("metric").value = "return";
 
 // Until it is played, the page shows the first episode's last step.
 const asked = parseFloat(new URLSearchParams(location.hash.slice(1)).get("t"));

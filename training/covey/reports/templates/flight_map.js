@@ -6,6 +6,7 @@ const crowd = replay.vehicles > 8;
 const keepIn = replay.fence?.keep_in ?? [];
 const keepOuts = replay.fence?.keep_out ?? [];
 const isSquare = (kind) => kind === "node" || kind === "vertiport";
+const trailSeconds = crowd ? 10 : mission?.sees_ground ? 60 : Infinity; // whole trails would hide the ground
 const NEAREST_LINKS = 2; // in a crowd, all links would hide the map
 
 const box = (points) => [0, 1].map((axis) => extent(points.filter(Boolean).map((point) => point[axis])));
@@ -13,7 +14,7 @@ const longestSide = (sides) => Math.max(...sides.map(([low, high]) => high - low
 const middleOf = (sides) => sides.map(([low, high]) => (low + high) / 2);
 
 // The task's area, every track and the fence, unless the fence is so large that the flight would be a dot.
-const flown = [...replay.area, ...tracks.flat()];
+const flown = [...replay.area, ...tracks.flat(), mission?.base];
 const fenced = box([...flown, ...keepIn]);
 const bounds = longestSide(fenced) < 2.5 * longestSide(box(flown)) ? fenced : box(flown);
 const hasDrift = replay.drift_m > 0 && keepIn.length > 0;
@@ -71,6 +72,15 @@ function square(centre, pixels, style) {
   const [x, y] = view.pixel(centre);
   pen.beginPath();
   pen.roundRect(x - pixels, y - pixels, 2 * pixels, 2 * pixels, 2);
+  paint(style);
+}
+
+// `corners` are pixels right of and below the centre.
+function polygon(centre, corners, style) {
+  const [x, y] = view.pixel(centre);
+  pen.beginPath();
+  for (const [right, below] of corners) pen.lineTo(x + right, y + below);
+  pen.closePath();
   paint(style);
 }
 
@@ -139,8 +149,8 @@ function drawMap(time, part, scene) {
   pen.clearRect(0, 0, view.width, view.height);
   const positions = positionsAt(time);
   aim(positions);
-  drawGround();
-  const [first, last] = [crowd ? Math.max(part.from, time - 10) : part.from, time].map((t) => Math.max(lastAtMost(times, t), 0));
+  drawGround(time);
+  const [first, last] = [Math.max(part.from, time - trailSeconds), time].map((t) => Math.max(lastAtMost(times, t), 0));
   positions.forEach((position, vehicle) => {
     const stroke = vehicleColour(vehicle);
     if (position && scene?.running && scene.radius_m && bit(scene.active, vehicle) && shown("discs"))
@@ -153,7 +163,8 @@ function drawMap(time, part, scene) {
     if (shown("trails")) line([...tracks[vehicle].slice(first, last + 1), position], { stroke, width: crowd ? 1 : 2, alpha: 0.6 });
   });
   if (scene?.running && scene.heard && shown("radio")) drawRadio(scene, positions);
-  if (scene) drawMarkers(scene.running ? scene : { ...scene, links: [] });
+  if (scene && !mission?.sees_ground) drawMarkers(scene.running ? scene : { ...scene, links: [] });
+  if (mission) drawMissionMarks(time, scene);
   drawLandings(time);
   drawVehicles(time, positions);
   drawNames(time, positions);

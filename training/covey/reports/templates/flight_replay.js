@@ -1,6 +1,7 @@
 // The recording, and what it says of any moment. Lengths are world metres; a position is [east, north, up].
 const byId = (id) => document.getElementById(id);
 const replay = JSON.parse(byId("replay").textContent);
+const mission = replay.mission ?? null;
 const times = replay.times_s;
 const startTime = times[0] ?? 0;
 const endTime = times.at(-1) ?? 0;

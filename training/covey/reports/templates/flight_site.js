@@ -2,9 +2,10 @@
 const LINE_PIXELS = 13;
 const padPixels = () => (crowd ? Math.max(2.5, Math.min(6, view.scale)) : 7);
 
-function drawGround() {
+function drawGround(time) {
   if (hasDrift && shown("drift")) drawDrift();
-  line(replay.area, { fill: "ground", stroke: "line", width: 1.5 }, true);
+  if (mission) drawMissionGround(time);
+  else line(replay.area, { fill: "ground", stroke: "line", width: 1.5 }, true);
   line(keepIn, { stroke: "bad", dash: [7, 5], alpha: 0.7, width: 1.2 }, true);
   for (const zone of keepOuts) {
     const style = { fill: "bad", fillAlpha: 0.14, stroke: "bad", alpha: 0.7 };
@@ -34,11 +35,8 @@ function drawDrift() {
 function drawPads() {
   replay.pads.forEach((pad, vehicle) => {
     if (!pad) return;
-    const [[x, y], size] = [view.pixel(pad), padPixels()];
-    pen.beginPath();
-    [[0, -1], [1, 0], [0, 1], [-1, 0]].forEach(([across, down]) => pen.lineTo(x + size * across, y + size * down));
-    pen.closePath();
-    paint({ stroke: vehicleColour(vehicle), fill: "card", width: 1.2 });
+    const size = padPixels();
+    polygon(pad, [[0, -size], [size, 0], [0, size], [-size, 0]], { stroke: vehicleColour(vehicle), fill: "card", width: 1.2 });
   });
 }
 
@@ -86,5 +84,10 @@ function drawNames(time, positions) {
   }
   for (const vehicle of crowd ? marked : []) if (positions[vehicle]) name([`vehicle ${vehicle}`], positions[vehicle], 14, "ink", 600);
   taken.push(...pads.map(({ pad }) => around(view.pixel(pad), padPixels() - 1)));
+  if (mission) nameMissionMarks(time, name, (spot) => taken.push(around(view.pixel(spot), 7)));
+  // On a large site the pads are one heap, and a number beside it would mislead.
+  const heap = box(pads.map(({ pad }) => pad));
+  if (mission && pads.length > 1 && longestSide(heap) * view.scale < pads.length * padPixels())
+    return name(["pads"], middleOf(heap), padPixels() + 6, "soft", 400);
   for (const { pad, vehicle } of pads.sort(markedFirst)) name([`pad ${vehicle}`], pad, padPixels() + 2, vehicleColour(vehicle), 400);
 }
