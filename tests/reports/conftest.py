@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from reports.chromium import Chromium
+
 CHROMIUM = (
     "--headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update"
     " --no-first-run --window-size=1280,900 --dump-dom"
@@ -38,3 +40,20 @@ def browse(tmp_path):
         return answer["result"]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    browser = Chromium(tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def tab(chromium):
+    """For touch, history and a phone's width, which `browse` cannot give. No script may fail in it."""
+    chromium.errors.clear()
+    yield chromium
+    assert chromium.errors == []
