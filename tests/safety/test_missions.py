@@ -191,3 +191,43 @@ def test_a_team_comes_home_to_tight_pads_with_its_reserve_though_its_radio_fails
     sortie.run(endurance_s)
     assert sortie.closest_m > 1.5 and not sortie.breaches and sortie.stuck_s < 10
     assert sortie.from_pads_m.max() < 2 and sortie.fleet.batteries.min() >= battery.RESERVE
+
+
+@pytest.mark.parametrize("short_m", [8, 25, *(pytest.param(m, marks=pytest.mark.slow) for m in (3, 15, 40))])
+def test_nobody_lands_on_a_peer_whose_process_died_on_its_way_to_the_pads(short_m):
+    def out_and_back(flier):
+        return complex(60 + 20 * flier.me, 30 * flier.me) if flier.link.now_s < 30 + 3 * flier.me else None
+
+    def freeze(sortie):
+        sortie.fliers[0].frozen |= sortie.fliers[0].phase == "homing" and sortie.from_pads_m[0] < short_m
+
+    pads = [(0, 0), (3.2, 0), (6.4, 0)]
+    sortie = Sortie(pads, box_fence(150), Limits.for_mission(12, 15), out_and_back).run(120, freeze)
+    assert sortie.closest_m > 1.5 and sortie.stuck_s < 10 and sortie.fleet.landed.all()
+    assert sortie.from_pads_m[1:].max() < 8
+
+
+def test_it_keeps_off_the_course_of_a_peer_that_glides_down_with_no_position():
+    pads = [(0, 0), (-10, -10)]
+    guard = guard_of(0, pads, speed_m_s=12)
+    guard.hear(0, [1], [guard_of(1, pads).beacon((240, 190, 35), (-12, 0, 0), (-12, 0, 0))])
+    guard.step(0, (200, 205, 30), (0, -12, 0), (0, -12, 0))
+    guard.hear(0.1, [1], [guard_of(1, pads).beacon((239, 190, 35), STILL, STILL, False, Posture.SETTLED)])
+    guard.hear_unplaced(1, 0.15, Posture.ADRIFT)
+
+    def southwards_m_s(now_s):
+        return -guard.step(now_s, (200, 205, 30), (0, -12, 0), (0, -12, 0)).velocity_enu_m_s[1]
+
+    assert southwards_m_s(0.2) < 3 and southwards_m_s(3) < 3 and southwards_m_s(10) == pytest.approx(12)
+
+
+@pytest.mark.parametrize("in_contact", [False, True])
+def test_two_that_share_a_layer_keep_their_sides_until_the_ground_has_lost_one_too(in_contact):
+    swarm = Swarm([(0, 0), (60, 0)], box_fence(300, max_height_m=13), limits=Limits.for_mission(12, 10))
+    swarm.filters[0].fallback.in_contact = in_contact
+    swarm.fly_to([(0, 0), (60, 0)], 1)
+    swarm.freeze(1)
+    swarm.fly_to([(0, 0), (60, 0)], 2)
+    swarm.fly_to([(120, 20), (60, 0)], 3)
+    assert swarm.filters[0].fallback.walled
+    assert (swarm.fly_to([(120, 20), (60, 0)], 35)[0] < 1) == in_contact

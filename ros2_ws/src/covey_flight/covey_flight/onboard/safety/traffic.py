@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey_flight.onboard.safety.fallback import Fallback, sunk_m
+from covey_flight.onboard.safety.layered import GLIDE_S
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.onboard.safety.peer_table import PeerTable, Posture
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound, nearest_on_segment
@@ -60,7 +61,7 @@ class Traffic:
         spots[self.passed] = np.nan
         spots[self.table.heights_m < self._clear_below_m] = np.nan
         pads = [column.spot for column in self.fallback.columns if column.top_m]
-        return np.concatenate([spots, pads, self._runaway_spots() if self.limits.layered else []])
+        return np.concatenate([spots, pads, self._runaway_spots(self.fallback.gone)])
 
     def standing(self, now_s: float, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
         """The peers that will not move out of the way, and how far each must be kept."""
@@ -72,7 +73,9 @@ class Traffic:
         # One that is coming down near its own pad has only been pushed aside.
         stays |= (table.postures == Posture.DESCENDING.value) & (from_pad_m > 2 * ON_PAD_M)
         keep_m = self.limits.separation_m + margin_m + table.margins_m + ADRIFT_M * (silent & off_pad)
-        return table.spots[stays], keep_m[stays]
+        lines = self._runaway_spots(self.fallback.left | ~stays)
+        from_lines_m = np.full(len(lines), keep_m[stays].max(initial=0.0))
+        return np.concatenate([table.spots[stays], lines]), np.concatenate([keep_m[stays], from_lines_m])
 
     def clearance(self, now_s: float, own: Own) -> Clearance:
         """All that could bind this vehicle."""
@@ -97,6 +100,8 @@ class Traffic:
             + limits.max_speed_m_s * (limits.braking_s + oldest_s + overrun_s)
         )
         near = np.abs(table.spots - own.stop) - table.margins_m < reach_m
+        if limits.layered and self.adrift_s:  # its glide reaches far
+            near[list(self.adrift_s)] = True
         # To be pushed off its pad, towards the next, is worse than to ignore a peer that has probably left.
         for peer in (near & ~(fallback.left if own.descending else fallback.gone)).nonzero()[0].tolist():
             age_s, posture = now_s - table.sent_s.item(peer), table.postures.item(peer)
@@ -130,12 +135,14 @@ class Traffic:
             return False
         return self.table.postures.item(peer) == Posture.LAYERED and layers_m.item(peer) != fallback.layer_m
 
-    def _runaway_spots(self) -> np.ndarray:
-        """Along the line on which each silent peer may have stopped."""
+    def _runaway_spots(self, ignored: np.ndarray) -> np.ndarray:
+        """Along the line on which each silent peer may have stopped. In a game, its last place will do."""
         table, limits, spots = self.table, self.limits, [np.zeros(0, complex)]
-        now_s = self.past[-1][0]
-        for peer in np.flatnonzero((now_s - table.sent_s > limits.silence_s) & ~self.fallback.gone).tolist():
-            setpoint = complex(*table.beacons[peer, 6:8])
+        if not (limits.failsafe_braking_m_s2 and self.past):
+            return spots[0]
+        silent = self.past[-1][0] - table.sent_s > limits.silence_s
+        for peer in np.flatnonzero(silent & ~ignored & (table.postures < Posture.DESCENDING.value)).tolist():
+            setpoint = table.setpoints.item(peer)
             line = setpoint * limits.runaway_s(abs(setpoint))
             shares = np.linspace(0, 1, 2 + int(abs(line) / limits.separation_m))
             spots.append(table.spots[peer] + limits.braking_s * table.velocities[peer] + line * shares)
@@ -211,12 +218,15 @@ class Traffic:
         setpoint = complex(set_east, set_north)
         coasted = setpoint * min(age_s, limits.runaway_s(abs(setpoint)))
         heard = age_s <= limits.silence_s
+        if limits.layered and peer in self.adrift_s:  # it sinks through the layers along its last course
+            heard, coasted = False, self.fallback.courses.item(peer) * GLIDE_S
         if heard:
             now, then = spot + coasted - position, its_stop + coasted - stop
         else:  # if it has stopped, it is somewhere on the line of its last setpoint
             its_stop = position + nearest_on_segment(its_stop - position, its_stop + coasted - position)
             now, then = its_stop - position, its_stop - stop
-        towards = self._towards(peer, now, then)
+        # A mission's line is long enough to be a wall: sliding past its nearest point would cross it.
+        towards = self._towards(peer, now, now if limits.layered and not heard else then)
         along = towards.conjugate()
         gap_m = (then * along).real - keep_m
         if abs(now) < keep_m:  # velocities that say it is being mended may be wrong
