@@ -101,6 +101,11 @@ def test_a_sortie_that_never_began_has_a_page_and_leaves_everything_unsearched(t
     assert unsearched(tmp_path).area == pytest.approx(500 * 400, abs=1)
 
 
+def test_a_map_with_no_room_draws_nothing_and_raises_nothing(searched, tab):
+    tab.open(searched)
+    assert tab.run('canvas.style.display = "none"; layOut(); return canvas.width;') == 0
+
+
 def test_the_report_needs_no_task_code(searched):
     script = "import sys, covey; covey.report(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, searched.parent], text=True).split()

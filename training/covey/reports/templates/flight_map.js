@@ -149,6 +149,7 @@ function drawMap(time, part, scene) {
   pen.clearRect(0, 0, view.width, view.height);
   const positions = positionsAt(time);
   aim(positions);
+  if (view.scale <= 0) return; // a window can have no size for a moment
   drawGround(time);
   const [first, last] = [Math.max(part.from, time - trailSeconds), time].map((t) => Math.max(lastAtMost(times, t), 0));
   positions.forEach((position, vehicle) => {
