@@ -1,6 +1,5 @@
 """Headless Chromium, driven through the DevTools protocol on a pipe: for real touches and real history."""
 
-import base64
 import json
 import os
 import select
@@ -80,15 +79,6 @@ class Chromium:
         time.sleep(0.15)
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
         self.run(TWO_FRAMES)
-
-    def screenshot(self, path, selector="html"):
-        clip = self.run(
-            f"""const element = document.querySelector({selector!r});
-            const {{ x, y, width, height }} = element.getBoundingClientRect();
-            return {{ x: x + scrollX, y: y + scrollY, width, height, scale: 1 }};"""
-        )
-        picture = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(picture["data"]))
 
     def _navigate(self, method, **params):
         self._loaded = False
