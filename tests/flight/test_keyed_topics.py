@@ -8,6 +8,7 @@ from copy import deepcopy
 
 import pytest
 
+from covey_flight.onboard.finds import Detection
 from covey_sim.network import Domain, loopback_environment
 from covey_sim.swarm import FlyOptions, describe
 from flight import records
@@ -54,7 +55,9 @@ def network(tmp_path_factory):
         domain.close()
 
 
-@pytest.mark.parametrize("topic", [topics.ORDERS, topics.BEACONS, topics.HIDDEN, topics.OBSERVATION.of(0)])
+@pytest.mark.parametrize(
+    "topic", [topics.ORDERS, topics.BEACONS, topics.HIDDEN, topics.REPORTS, topics.OBSERVATION.of(0)]
+)
 def test_among_forgeries_and_replays_only_the_real_message_is_heard(network, topic):
     vehicle, stranger, heard, overheard = network.node(), network.node(key=None), [], []
     topic.listen(vehicle, lambda data: heard.append(data.tolist()))
@@ -86,6 +89,23 @@ def test_a_fault_reaches_a_late_joiner_once_and_raises_no_alarm(network):
     topics.FAULTS.listen(network.node(key=None), copies.append)
     network.until(lambda: len(copies) >= 4)
     assert heard == [fault] and not late.refusals.total and copies[0].keys() == {*fault, "signature"}
+
+
+def test_only_a_signed_and_sound_detection_is_heard(network):
+    topic, vehicle, heard = topics.DETECTIONS.of(0), network.node(), []
+    topic.listen(vehicle, heard.append, Detection.parse)
+    real, unsigned = topic.sender(network.node()), topic.sender(network.node(key=None))
+    network.until(lambda: all(send.publisher.get_subscription_count() for send in (real, unsigned)))
+    unsigned({"label": "forged"})
+    for content in (
+        {"label": "x" * 201},
+        {"label": "\ud800"},
+        {"east_m": 1},
+        {"label": "é", "lat_deg": 1, "lon_deg": 2},
+    ):
+        real(content)
+    network.until(lambda: heard and vehicle.refusals.total)
+    assert heard == [Detection(label="é", lat_deg=1, lon_deg=2)]
 
 
 def test_without_a_key_nothing_is_added(network):

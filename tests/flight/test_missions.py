@@ -150,7 +150,9 @@ def test_the_ground_holds_and_recalls(stage):
 
 
 def test_another_mission_flies_a_site_and_its_targets_are_no_finds(stage, root):
-    rehearsal = stage("patrol", baseline="tour", site=root / "examples/farm/site.toml", vehicles=2, endurance=3)
+    rehearsal = stage(
+        "patrol", baseline="tour", site=root / "examples/farm/site.toml", vehicles=2, endurance=3
+    )
     flown = rehearsal.run()
     assert flown["completed"] and not records.of_kind(rehearsal.out, "find")
     assert flown["metrics"]["idleness_s"] == pytest.approx(flown["reference_metrics"]["idleness_s"], rel=0.1)
@@ -191,7 +193,9 @@ def test_what_cannot_fly_is_refused_by_cause(task, options, words):
         describe(task, FlyOptions(**{"baseline": "random"} | options))
 
 
-@pytest.mark.parametrize(("task", "script"), [("coverage", "planner"), ("relay", "planner"), ("escort", "flock")])
+@pytest.mark.parametrize(
+    ("task", "script"), [("coverage", "planner"), ("relay", "planner"), ("escort", "flock")]
+)
 def test_a_games_script_flies_as_it_plays(stage, task, script):
     flown = stage(task, baseline=script, steps=15).run()
     trained = evaluate(task, baseline=script, episodes=1, rules={"max_steps": 15}).metrics["return"]

@@ -168,6 +168,14 @@ class SortieFlight(Mission):
         self.team.lost[vehicle] = True
         self.fault("vehicle_lost", text, "the others fly on without it", vehicle)
 
+    def _call_off(self, why: str = "", command: Command = Command.HOME) -> None:
+        super()._call_off(why, command)
+        team = self.team
+        unheard = np.flatnonzero(team.silent & ~team.out & (team.phases > Phase.READY.value)).tolist()
+        if unheard:
+            who = f"vehicle {', '.join(map(str, unheard))}"
+            self.log.note("notice", f"{who} cannot hear that, and will fly on until back in reach")
+
     def _await_landings(self) -> Generator:
         """A vehicle that is out of reach is awaited for as long as it could be flying."""
         plan, team = self._plan, self.team
