@@ -68,8 +68,8 @@ class Peers:
 
     def misses(self, now_s: float, beacons: np.ndarray) -> bool:
         """Whether any of these is from a peer that has not been heard just now."""
-        sent_s = self._safety.table.sent_s.tolist()
-        return any(now_s - sent_s[int(sender)] > FRESH_FOR_S for sender in beacons[:, Beacon.VEHICLE].tolist())
+        sent_s, senders = self._safety.table.sent_s.tolist(), beacons[:, Beacon.VEHICLE].tolist()
+        return any(now_s - sent_s[int(sender)] > FRESH_FOR_S for sender in senders)
 
     def live(self, now_s: float) -> set[int]:
         """Those that a CommNet round waits for. A beacon that the radio model drops still counts here."""

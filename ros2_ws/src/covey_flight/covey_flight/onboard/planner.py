@@ -112,9 +112,10 @@ class Planner:
         self.onboard.reset(ONLY_ENV)
 
     def _prepare(self) -> None:
-        """A script may take seconds to plan its whole sortie, so it makes its first decision on the pad."""
+        """Planning a whole sortie may take seconds, so the first step is worked out on the pad."""
+        self.sense(0, self.pads[self._me], 0, self.onboard.rules.sortie_s, at_height=False, on_task=True)
         self._planned = self._script is not None
         if self._script:
-            spare_s = self.onboard.rules.sortie_s
-            self.sense(0, self.pads[self._me], 0, spare_s, at_height=False, on_task=True)
             self._script(self.onboard)
+        else:
+            self.observe()
