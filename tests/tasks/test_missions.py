@@ -43,7 +43,7 @@ def swaths(task, trace, until_step=None):
 def test_every_vehicle_stays_inside_and_is_down_on_its_pad_in_time(name, script):
     task, (_, trace) = played(name, script, envs=3, wind_m_s=6)
     for env in range(3):
-        assert shapely.contains_xy(task.briefing.sites[env].fence.free, trace["positions"][env]).all()
+        assert shapely.contains_xy(task.briefing.sites[env].fence.free, *trace["positions"][env].T).all()
     assert np.abs(task.spots - task.briefing.pads).max() < 6
     assert not task.heights_m.any() and trace["heights_m"].max() == 40
 
@@ -152,6 +152,7 @@ def test_maps_part_while_the_radio_is_cut_and_are_mended_after(bytes_per_s):
 def test_a_trail_is_passed_on_by_a_vehicle_in_between():
     team, trails = np.zeros((3, 3), reports.VEHICLE), np.zeros((3, 3, 50), np.complex64)
     team["lacked"], team["points"][0, 0], trails[0, 0] = reports.NOBODY, 40, np.arange(50) * 1j
+    team["step"][np.diag_indices(3)] = 39
     for _ in range(3):
         for sender, receivers in enumerate([(1,), (0, 2), (1,)]):
             report = np.zeros(200, np.float32)

@@ -20,7 +20,8 @@ def draw_fence(rng: np.random.Generator, area_m2: float, keep_outs: int) -> Fenc
         if field.envelope.area < MOST_BOX_SHARE * field.area < 0.98 * MOST_BOX_SHARE * field.convex_hull.area:
             break
     field, side_m = _polygon(outline * np.sqrt(area_m2 / field.area)), np.sqrt(area_m2)
-    room, zones = field.buffer(-0.04 * side_m, quad_segs=1), []
+    room = field.buffer(-0.04 * side_m, quad_segs=1)
+    zones: list[shapely.Polygon] = []
     for _ in range(20 * keep_outs):
         half_m = side_m * rng.uniform(0.01, 0.05, 2) * min(1, np.sqrt(6 / keep_outs))
         box = (np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) * half_m) @ (1, 1j)

@@ -76,8 +76,8 @@ def _chained(roads: Roads, lanes: np.ndarray, start: complex) -> np.ndarray:
         start = outermost[np.abs(outermost - start).argmin()]
     for index in range(len(lanes)):
         best, best_end, least_m = 0, 0, np.inf
-        for lane in np.flatnonzero(left):
-            for end in range(2):
+        for lane in range(len(lanes)):
+            for end in range(2 * left[lane]):
                 if abs(lanes[lane, end] - start) < least_m:
                     way_m = route_m(roads, start, lanes[lane, end])
                     if way_m < least_m:

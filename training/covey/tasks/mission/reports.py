@@ -72,15 +72,16 @@ def compose(me: int, team: np.ndarray, trails: np.ndarray, report: np.ndarray) -
     for index, vector in enumerate((own["position"], own["velocity"], own["goal"])):
         report[3 + 2 * index], report[4 + 2 * index] = vector.real, vector.imag
     newest = max(own["points"] - OWN_POINTS, 0)
-    end = _add_piece(report, HEAD + vehicles, me, trails[me], newest, own["points"])
+    end, room = HEAD + vehicles, report[: len(report) - PIECE_HEAD - 2 * OWN_POINTS]
     for turn in range(vehicles):  # each trail takes its turn at being first, should room run out
         owner = (turn + own["step"]) % vehicles
         known = team[owner]
         report[HEAD + owner] = known["points"]
         stop = newest if owner == me else known["points"]
-        end = _add_piece(report, end, owner, trails[owner], known["lacked"], stop)
+        end = _add_piece(room, end, owner, trails[owner], known["lacked"], stop)
         known["lacked"] = NOBODY
-    return end
+    # Its newest points come last, so that they join on to whatever was lacking.
+    return _add_piece(report, end, me, trails[me], newest, own["points"])
 
 
 @kernel

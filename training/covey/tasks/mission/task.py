@@ -97,8 +97,8 @@ class Mission(Task):
         return site.with_pads(pads, given.vehicles)
 
     @classmethod
-    def alone(cls, rules: Any, vehicle: int) -> Onboard:
-        """What one real vehicle runs. The rules hold its site."""
+    def alone(cls, rules: Any, vehicle: int) -> Any:
+        """The `Onboard` that one real vehicle runs. The rules hold its site."""
         briefing = cls.Briefing(rules, 1)
         briefing.load(0, cls.site_of(rules, 0), rules.footprint_radius_m, rules.speed_m_s)
         onboard = cls.Onboard(briefing, [vehicle])

@@ -60,7 +60,7 @@ class PatrolOnboard(ProposingOnboard):
         _note_visits(envs, *given, self.team, self.trails, self.seen_s)
 
     def due(self, envs: Envs) -> np.ndarray:
-        """[all envs, held, 2]: the next two places on each schedule, or -1. One that was just seen is passed over."""
+        """[all envs, held, 2]: the next two places on each schedule, or -1. One just seen is skipped."""
         self.briefing.make_schedules(envs)
         recent_s = np.maximum(self.steps * self.rules.step_s - JUST_SEEN_S, 0)
         return _due(envs, self.briefing.schedules, self.numbers, self.seen_s, recent_s, self.visits)

@@ -1,7 +1,7 @@
 """The whole sortie planned before take-off: which vehicle visits which place, and in what order.
 
-It begins with the vehicles spaced on a tour, and anneals their routes against the sortie's own idleness. So it
-counts the way out and home, weights, and places that are not worth every round.
+It begins with the vehicles spaced on a tour, and anneals their routes against the sortie's own idleness.
+So it counts the way out and home, weights, and places that are not worth every round.
 """
 
 import math

@@ -52,7 +52,7 @@ def _grid_over(site: MissionSite, cell_m: float) -> np.void:
             f"a site of {east - west:,.0f} m by {north - south:,.0f} m is too large to search with this"
             f" footprint: it needs a footprint_radius_m of {least_m} or more"
         )
-    return np.array((complex(west, south), cell_m, rows, columns), GRID)[()]
+    return np.array([(complex(west, south), cell_m, rows, columns)], GRID)[0]
 
 
 def cells_in(area: Any, grid: np.void) -> np.ndarray:

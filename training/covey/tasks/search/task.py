@@ -60,9 +60,12 @@ class Search(Mission):
     def draw_site(
         cls, rules: Any, site: MissionSite, given: Conditions, rng: np.random.Generator
     ) -> MissionSite:
-        count = rng.integers(*rules.clusters, endpoint=True)
+        count = int(rng.integers(rules.clusters[0], rules.clusters[1] + 1))
         count *= not (given.varied and rng.random() < UNIFORM_IN_TRAINING)
-        sigmas_m = rng.uniform(*rules.sigma_m, count) * (given.area_m2 / (1e4 * rules.area_ha)) ** 0.5
+        sigmas_m = (
+            rng.uniform(rules.sigma_m[0], rules.sigma_m[1], count)
+            * (given.area_m2 / (1e4 * rules.area_ha)) ** 0.5
+        )
         drawn = zip(
             draw_spots(rng, site.fence.free, count), sigmas_m, rng.uniform(0.5, 1.5, count), strict=True
         )
