@@ -1,4 +1,4 @@
-"""A mission of your own: look at every corner of the fence once, as early as can be.
+"""A mission of your own: look at the fence's first nine corners, as early as can be.
 
 covey train examples.corner_check:CornerCheck --steps 50000 --out out/corners
 covey rehearse out/corners --task examples.corner_check:CornerCheck --out out/flight
@@ -15,7 +15,7 @@ from covey.tasks.mission.onboard import Onboard
 from covey.tasks.mission.rules import MissionRules
 from covey.tasks.mission.task import Mission
 
-CORNERS, CHOICES = 8, 3
+CORNERS, CHOICES = 9, 3
 
 
 class CornersBriefing(Briefing):

@@ -29,3 +29,13 @@ def test_a_curriculum_in_its_first_stage_has_progress_but_is_no_run_to_compare(t
     assert (steps_logged(tmp_path), list(find_runs(tmp_path))) == (30, [])
     write(tmp_path, {"curves.csv": "step,seconds\n5,1"})
     assert (steps_logged(tmp_path), list(find_runs(tmp_path))) == (35, [tmp_path])
+
+
+def test_a_released_record_given_as_a_config_keeps_its_optimizer(root):
+    from covey.config import read_toml
+    from covey.runs.config import resolve
+
+    records = [read_toml(path) for path in (root / "tests").glob("*/released/**/config.toml")]
+    of_ppo = [record for record in records if (record["task"], record["algo"]) == ("coverage", "ppo")]
+    assert {resolve(record).settings["optimizer"] for record in of_ppo} == {"adam"}
+    assert resolve({"task": "coverage"}).settings["optimizer"] == "soap"

@@ -44,7 +44,7 @@ def test_every_vehicle_stays_inside_and_is_down_on_its_pad_in_time(name, script)
     task, (_, trace) = played(name, script, envs=3, wind_m_s=6)
     for env in range(3):
         assert shapely.contains_xy(task.briefing.sites[env].fence.free, *trace["positions"][env].T).all()
-    assert np.abs(task.spots - task.briefing.pads).max() < 6
+    assert np.abs(task.spots - task.briefing.pads).max() < 9
     assert not task.heights_m.any() and trace["heights_m"].max() == 40
 
 
@@ -181,6 +181,28 @@ def test_a_damaged_report_does_no_harm(name, numbers):
 def test_a_budget_that_the_beacons_alone_would_fill_is_refused():
     with pytest.raises(covey.InputError, match=r"needs \d+ or more"):
         covey.evaluate("search", baseline="spiral", episodes=1, rules=SMALL, radio=Radio(bytes_per_s=100))
+
+
+def test_ground_that_a_keep_out_cuts_off_counts_in_the_score_but_is_not_chased():
+    fence = Fence(keep_in=FIELD.keep_in, keep_out=(Zone.of(shapely.box(250, -9, 300, 409)),))
+    targets = tuple(Target(spot=spot) for spot in [(50, 300), (200, 50), (200, 350), (100, 150), (320, 200)])
+    site = MissionSite(fence=fence, pads=((20, 20),), targets=targets)
+    for script in ("greedy", "scheduled", None):
+        assert played("patrol", script, site=site, vehicles=1)[1].scores["never_seen"] == pytest.approx(0.2)
+    _, (scores, _) = played("search", site=site, vehicles=1, endurance_minutes=15)
+    assert scores["found"] == pytest.approx(250 / 350, abs=0.02)
+    with pytest.raises(covey.InputError, match="vehicle 1's pad is cut off"):
+        played("search", site=site.model_copy(update={"pads": ((20, 20), (350, 20))}), vehicles=2)
+
+
+@pytest.mark.parametrize("minutes", [0.5, 15])
+def test_a_schedule_serves_the_shortest_sortie_and_never_runs_out(minutes):
+    targets = tuple(Target(spot=spot) for spot in [(300, 300), (330, 300), (300, 330)])
+    rules = {"site": MissionSite(fence=FIELD, targets=targets), "vehicles": 1, "endurance_minutes": minutes}
+    scheduled, tour = (
+        played("patrol", name, **rules)[1].scores["idleness_s"] for name in ("scheduled", "tour")
+    )
+    assert scheduled < 1.2 * tour
 
 
 def test_a_lost_vehicle_searches_no_more():

@@ -11,7 +11,7 @@ from covey.sites.geometry import Fence, Zone
 from covey.world import plane
 from covey.world.random_sites import draw_fence, draw_spots, pads_near
 from covey.world.response import ACCELERATION_M_S2, COURSE, fly
-from covey.world.routes import roads_of, route
+from covey.world.routes import roads_of, room_of, route
 
 seeds = given(st.integers(0, 2**32))
 quick = settings(max_examples=25, deadline=None)
@@ -24,7 +24,7 @@ def line(*spots):
 def site(seed, keep_outs=6):
     rng = np.random.default_rng(seed)
     fence = draw_fence(rng, 40e4, keep_outs)
-    return rng, fence, roads_of(fence, draw_spots(rng, fence.free, 1)[0])
+    return rng, fence, roads_of(room_of(fence, draw_spots(rng, fence.free, 1)[0]))
 
 
 @quick
@@ -67,14 +67,14 @@ def test_a_route_takes_the_shorter_side_of_a_keep_out():
     fence = Fence(
         keep_in=Zone.of(shapely.box(0, 0, 300, 300)), keep_out=(Zone.of(shapely.box(100, 50, 200, 180)),)
     )
-    aim, then, length_m = route(roads_of(fence, 10 + 10j), 20 + 150j, 280 + 150j)
+    aim, then, length_m = route(roads_of(room_of(fence, 10 + 10j)), 20 + 150j, 280 + 150j)
     assert aim.imag == then.imag == pytest.approx(185, abs=1)
     assert length_m == pytest.approx(2 * np.hypot(75, 35) + 110, abs=2)
 
 
 def test_a_site_with_no_room_is_refused():
     with pytest.raises(InputError, match="clear of the fence"):
-        roads_of(Fence(keep_in=Zone.of(shapely.box(0, 0, 5, 300))), 2 + 2j)
+        room_of(Fence(keep_in=Zone.of(shapely.box(0, 0, 5, 300))), 2 + 2j)
 
 
 @quick

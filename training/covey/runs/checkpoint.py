@@ -74,6 +74,8 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "cV":  # safetensors has no such types
         np.save(content := io.BytesIO(), value, allow_pickle=False)
         return {"npy": _pack(np.frombuffer(content.getbuffer(), np.uint8), arrays)}
+    if isinstance(value, torch.Tensor) and value.ndim == 2 and value.stride(0) < value.stride(1):
+        return {"transposed": _pack(value.T, arrays)}  # products round by layout, and a resume must be exact
     if isinstance(value, torch.Tensor | np.ndarray):
         is_tensor = isinstance(value, torch.Tensor)
         name = str(len(arrays))
@@ -94,6 +96,8 @@ def _unpack(packed: Any, file: Any) -> Any:
             return torch.from_numpy(file.get_tensor(name)).clone()
         case {"array": name}:
             return file.get_tensor(name)
+        case {"transposed": tensor}:
+            return _unpack(tensor, file).T
         case {"npy": content}:
             return np.load(io.BytesIO(_unpack(content, file)), allow_pickle=False)
         case {"dict": items}:

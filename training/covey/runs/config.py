@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import tomli_w
 from pydantic import Field
@@ -15,6 +15,7 @@ from covey.config import Model, merged, read_toml
 from covey.cores import usable_cores
 from covey.errors import InputError
 from covey.policy.radio import Radio
+from covey.runs.records import with_later_settings
 from covey.tasks.disturbances import Disturbances
 from covey.tasks.registry import DATA, find_task, presets_folder
 
@@ -71,6 +72,11 @@ class TrainConfig(Model):
     def make_task(self, num_envs: int = 1) -> "Task":
         return self.parsed.task_type(self.parsed.rules, num_envs)
 
+    def __copy__(self) -> Self:
+        copy = super().__copy__()
+        vars(copy).pop("parsed", None)  # `model_copy` may change its tables
+        return copy
+
     def __getstate__(self) -> dict[Any, Any]:
         """Another process parses it for itself: a user's task may be a class that cannot be pickled."""
         return super().__getstate__() | {
@@ -121,7 +127,7 @@ def resolve(*layers: Mapping[str, Any]) -> TrainConfig:
 
     Presets are the algorithm's own, then the task's `default.toml`, `ALGO.toml` and `ALGO.PRESET.toml`.
     """
-    given = merged(*layers)
+    given = with_later_settings(merged(*layers))
     config = _over_presets(given)
     for part in (config, *map(config.stage, range(len(config.stages)))):
         if reason := part.parsed.algorithm.unsuitable(part.make_task().spec, part.parsed.settings):

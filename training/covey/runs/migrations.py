@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from covey.runs.records import with_later_settings
+
 _OUTSIDE_THE_NETWORK = ("mean", "spread")
 
 
@@ -9,6 +11,7 @@ def migrate(state: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 2:  # always one worker
         state |= {"other_workers": [], "config": state["config"] | {"workers": 1}}
     if version < 3:
+        state["config"] = with_later_settings(state["config"])
         learners = [worker["loop"]["algorithm"] for worker in (state, *state["other_workers"])]
         _share_steps(learners)
         for learner in learners:

@@ -18,6 +18,7 @@ CONFIG, CURVES, POLICY = "config.toml", "curves.csv", "policy.onnx"
 STAGES = "stage-[0-9]*"
 MAX_CURVES_BYTES = 20_000_000
 MAX_DEPTH = 4
+_WHOLE_POLICY_GRADIENT = {"messages", "critic", "credit", "anneal", "value_weight", "max_grad_norm"}
 
 Columns = dict[str, np.ndarray]
 
@@ -45,8 +46,13 @@ def read_config(folder: Path) -> dict[str, Any]:
     config = {"workers": 1} | read_toml(folder / CONFIG)  # 0.1.0 had one worker, and no key for it
     if not (isinstance(config.get("task"), str) and "algo" in config):
         raise InputError(f"{folder / CONFIG} is not a run's config: it names no task and algo")
-    if isinstance(settings := config.get("settings"), dict) and "messages" in settings:
-        config["settings"] = {"combine": "mean", "optimizer": "adam"} | settings  # once the only ways
+    return with_later_settings(config)
+
+
+def with_later_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """A whole record from before a setting existed gets what was then the only way, not a preset's."""
+    if isinstance(settings := config.get("settings"), dict) and settings.keys() >= _WHOLE_POLICY_GRADIENT:
+        return config | {"settings": {"combine": "mean", "optimizer": "adam"} | settings}
     return config
 
 

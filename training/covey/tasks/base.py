@@ -53,7 +53,7 @@ class Task(ABC):
     headline: ClassVar[str] = "return"
     """The metric that progress bars and reports lead with."""
     baselines: ClassVar[dict[str, Baseline]] = {}
-    max_envs: ClassVar[int] = 1_000_000
+    max_envs: int = 1_000_000
     """How many episodes to score side by side: fewer where each takes much memory."""
     presets: ClassVar[Path | None] = None
     """A folder of training presets: `default.toml`, `ALGO.toml` and `ALGO.PRESET.toml`."""

@@ -23,13 +23,16 @@ class Roads(NamedTuple):
     between_m: np.ndarray  # [corners, corners]
 
 
-def roads_of(fence: Fence, pad: complex) -> Roads:
-    """In the part of the site that can be reached from this pad."""
+def room_of(fence: Fence, pad: complex) -> shapely.Polygon:
+    """The part of the site that can be reached from this pad."""
     parts = shapely.get_parts(inset(fence.free, WALL_M, join_style="mitre", mitre_limit=1.5))
     parts = parts[~shapely.is_empty(parts)]
     if not len(parts):
         raise InputError(f"no place in the site is {WALL_M:g} m clear of the fence and its keep-outs")
-    room = parts[shapely.distance(parts, shapely.Point(pad.real, pad.imag)).argmin()].simplify(DETAIL_M)
+    return parts[shapely.distance(parts, shapely.Point(pad.real, pad.imag)).argmin()].simplify(DETAIL_M)
+
+
+def roads_of(room: shapely.Polygon) -> Roads:
     walls, found = walls_of(room), []
     for ring in rings_of(room):
         spots = ring[:-1]
@@ -70,7 +73,9 @@ def _shortest_ways(
         onward_m = between_m[via].copy()
         for one in range(count):
             row, first_m = between_m[one], between_m[one, via]
-            for other in range(count * (first_m < np.inf)):
+            if first_m == np.inf:
+                continue
+            for other in range(count):
                 row[other] = min(row[other], first_m + onward_m[other])
     return between_m
 

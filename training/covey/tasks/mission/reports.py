@@ -22,6 +22,7 @@ OWN_POINTS = 2  # always sent, so that one lost report leaves no gap
 ROOM_FOR_PIECES = 300  # numbers: a small team's report then fits one Ethernet frame
 CHANNEL = 999  # of the radio model
 NOBODY = 2**30
+FORGETTING_S = 240.0  # a peer that is unheard for this long may have moved on, or failed
 _ABSURD = 1e7  # NaN fails a comparison with it too
 
 VEHICLE = np.dtype(

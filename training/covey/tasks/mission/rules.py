@@ -46,7 +46,7 @@ class MissionRules(Model):
     height_m: float = Field(30.0, ge=5, le=1000, description="of the lowest layer")
     layer_pitch_m: float = Field(5.0, ge=5, le=500, description="each vehicle works in a layer of its own")
     endurance_minutes: float = Field(ENDURANCE_MINUTES, ge=0.5, le=600, description="of a hover")
-    step_s: float = Field(2.0, ge=1, le=10, multiple_of=1, description="between a vehicle's decisions")
+    step_s: float = Field(2.0, ge=1, le=4, multiple_of=1, description="between a vehicle's decisions")
     wind_m_s: float = Field(0.0, ge=0, le=15)
     lag_s: float = Field(0.5, gt=0, le=2, description="how far the velocity trails its setpoint")
     position_error_m: float = Field(ESTIMATE_ERROR_M, ge=0, le=10, description="horizontal RMS")

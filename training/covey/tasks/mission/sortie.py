@@ -8,7 +8,7 @@ from covey.compiled import kernel
 from covey.errors import InputError
 from covey.sites.mission_site import MissionSite
 from covey.tasks.draws import uniform_draw
-from covey.tasks.mission.briefing import Charts, roads_at
+from covey.tasks.mission.briefing import PAD_REACH_M, Charts, roads_at
 from covey.tasks.mission.conditions import Conditions
 from covey.tasks.mission.rules import MissionRules
 from covey.world import battery
@@ -23,7 +23,7 @@ LIFT_OFF_S = 1.5  # to reach the full rate of climb, and to slow down at the top
 TOUCHDOWN_S = 2.0  # the last metres are slower
 WANDER_S = 8.0  # how long an estimate's error lasts
 GUST_SHARE = 0.02  # of the wind's speed: what the autopilot leaves of a gust
-OVER_PAD_M = 6.0
+OVER_PAD_M = PAD_REACH_M + 1
 
 BODY = np.dtype(
     [
@@ -146,6 +146,10 @@ def review_batteries(
         roads, air = roads_at(charts, env), weather[env]
         for vehicle, body in enumerate(bodies[env]):
             if not body["homing"] and seconds[env] < body["lost_s"]:
-                home_s = WINDING * route_m(roads, body["state"][0], pads[env, vehicle]) / air["homing_m_s"]
+                home_s = (
+                    WINDING
+                    * route_m(roads, body["state"][0] + body["error"], pads[env, vehicle])
+                    / air["homing_m_s"]
+                )
                 body["spare_s"] = air["usable_s"] - seconds[env] - home_s - body["landing_s"]
                 body["homing"] = body["spare_s"] < 0

@@ -22,6 +22,7 @@ from covey.tasks.mission.view import View
 from covey.world.random_sites import draw_fence, pads_near
 
 _CONDITIONS, _SITE, _BODIES, _WORLD, _NOISE, _LINKS = range(3_000_001, 3_000_007)
+_BATCH_BYTES = 300e6
 
 
 def _as_baseline(script: Script) -> Any:
@@ -41,7 +42,6 @@ class Mission(Task):
     Rules: ClassVar[type[MissionRules]] = MissionRules
     Briefing: ClassVar[type[Briefing]] = Briefing
     Onboard: ClassVar[type[Onboard]]
-    max_envs = 25
     trace_tracks = ("heights_m",)
 
     def __init_subclass__(cls) -> None:
@@ -70,6 +70,10 @@ class Mission(Task):
         self.heights_m = np.zeros(self.active.shape)
         self.seconds = np.zeros(num_envs, np.int64)
         self._all = np.arange(num_envs)
+        # Maps and trails take most of an episode's memory.
+        area_m2 = rules.site.fence.keep_in.polygon.envelope.area if rules.site else 2e4 * rules.area_ha
+        maps = 16 * area_m2 / rules.footprint_radius_m**2 * (2 * rules.vehicles + 6)
+        self.max_envs = int(np.clip(_BATCH_BYTES / (maps + 8 * rules.vehicles**2 * rules.max_steps), 1, 25))
 
     @classmethod
     def draw_site(

@@ -8,7 +8,7 @@ from covey.compiled import kernel
 from covey.tasks.mission import lanes, waypoints
 from covey.tasks.mission.briefing import roads_at
 from covey.tasks.patrol.places import LATTICE_PITCH, PatrolBriefing, tour_order
-from covey.tasks.patrol.proposals import REACH_M, leg_m, touch_point
+from covey.tasks.patrol.proposals import FRESH_S, REACH_M, leg_m, touch_point
 from covey.world.plane import length
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Each was tuned for its own best score.
 TOUR_REACH_M = 8.0
-GREEDY_OFFSET_LEGS, GREEDY_POWER = 0.0, 1.0
+GREEDY_POWER = 0.5
 PHASES = 24
 
 
@@ -53,7 +53,7 @@ def greedy(onboard: "PatrolOnboard") -> None:
         onboard.seen_s,
         onboard.rules.step_s,
     )
-    onboard.head_for(..., _idlest(*given, GREEDY_OFFSET_LEGS, GREEDY_POWER))
+    onboard.head_for(..., _idlest(*given, GREEDY_POWER))
 
 
 def _stations(briefing: PatrolBriefing, env: int) -> list[np.ndarray]:
@@ -102,7 +102,6 @@ def _idlest(
     team: np.ndarray,
     seen_s: np.ndarray,
     step_s: float,
-    offset_legs: float,
     power: float,
 ) -> np.ndarray:
     goals = np.empty(team.shape[:2], np.complex128)
@@ -113,10 +112,14 @@ def _idlest(
             goals[env, held], most = own["goal"], 0.0
             for index, place in enumerate(places[env, : round_["places"]]):
                 spot, idle_s = place["spot"], own["step"] * step_s - seen_s[env, held, index]
-                way_m = leg_m(here, heading, spot, round_["radius_m"]) + offset_legs * round_["leg_m"]
+                way_m = leg_m(here, heading, spot, round_["radius_m"])
                 value = (place["weight"] * idle_s) ** power / way_m
-                for number, peer in enumerate(team[env, held][: team.shape[2] * (value > most)]):
-                    fresh = number != me and peer["on_task"] and (own["step"] - peer["step"]) * step_s < 60
+                if value <= most:
+                    continue
+                for number, peer in enumerate(team[env, held]):
+                    fresh = (
+                        number != me and peer["on_task"] and (own["step"] - peer["step"]) * step_s < FRESH_S
+                    )
                     if fresh and length(peer["goal"] - spot) < round_["radius_m"]:
                         value *= length(peer["position"] - spot) > length(here - spot)
                 if value > most:

@@ -28,7 +28,7 @@ from covey.tasks.patrol.proposals import (
 from covey.world.plane import dot, length, unit
 from covey.world.routes import Roads, route_m
 
-JUST_SEEN_S = 4.0
+JUST_SEEN_S, MOST_SKIPPED = 4.0, 4  # the second is in one step
 _OWN, _EACH = len(OWN_FEATURES), len(EACH_FEATURES)
 
 
@@ -67,6 +67,7 @@ class PatrolOnboard(ProposingOnboard):
 
     def propose(self, envs: Envs) -> None:
         briefing, due = self.briefing, self.due(envs)
+        self.thens[envs, :, KEEP_COURSE] = self.goals["then"][envs]
         given = (
             briefing.charts,
             briefing.pads,
@@ -124,11 +125,16 @@ def _due(
     for env in envs:
         for held, me in enumerate(numbers):
             route, visit = schedules[env, me], visits[env, held]
-            while route[visit] >= 0 and seen_s[env, held, route[visit]] > recent_s[env]:
-                visit += 1
+            if route[0] < 0:
+                continue
+            for _ in range(MOST_SKIPPED):
+                if seen_s[env, held, route[visit]] > recent_s[env]:
+                    visit = visit + 1 if route[visit + 1] >= 0 else 0  # one that runs out begins again
             visits[env, held] = visit
-            if route[visit] >= 0:
-                due[env, held, 0], due[env, held, 1] = route[visit], route[visit + (route[visit + 1] >= 0)]
+            due[env, held, 0], due[env, held, 1] = (
+                route[visit],
+                route[visit + 1 if route[visit + 1] >= 0 else 0],
+            )
     return due
 
 
@@ -253,7 +259,7 @@ def _propose_one(
         proposed[action], thens[action] = proposals.touch_point(here, spot, then, radius_m), then
         lead_m, claimed = 4 * mean_leg_m, 0.0
         for peer, goal in enumerate(peers.goals):
-            if peers.unheard_s[peer] < 60:
+            if peers.unheard_s[peer] < proposals.FRESH_S:
                 lead_m = min(lead_m, length(goal - peers.positions[peer]) + length(spot - goal) - first_m)
                 claimed = max(claimed, 1.0 * (length(spot - goal) < radius_m))
         for column, value in enumerate(

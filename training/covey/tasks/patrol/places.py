@@ -48,11 +48,15 @@ class PatrolBriefing(Briefing):
 
     def load(self, env: int, site: MissionSite, footprint_radius_m: float, speed_m_s: float) -> None:
         super().load(env, site, footprint_radius_m, speed_m_s)
+        sight = self.in_sight(env)
         if site.targets:
             spots, weights = targets_of(site)
+            if not (seen := shapely.contains_xy(sight, spots.real, spots.imag)).any():
+                raise InputError("keep-outs cut all of the site's targets off from its pads")
+            spots, weights = spots[seen], weights[seen]
             tour, radius_m = short_tour(roads_at(self.charts, env), spots), footprint_radius_m
         else:
-            spots, tour, pitch_m = _lattice(site, LATTICE_PITCH * footprint_radius_m)
+            spots, tour, pitch_m = _lattice(self.rooms[env], LATTICE_PITCH * footprint_radius_m)
             weights, radius_m = np.ones(len(spots)), pitch_m * LATTICE_RADIUS / LATTICE_PITCH
         places = np.zeros(len(spots), PLACE)
         places["spot"], places["weight"], places["neighbours"] = (
@@ -66,7 +70,10 @@ class PatrolBriefing(Briefing):
         leg_m = max(np.abs(spots[tour] - np.roll(spots[tour], 1)).mean(), footprint_radius_m)
         period_s = np.clip(leg_m * len(spots) / (len(site.pads) * speed_m_s), 10, self.rules.sortie_s)
         self.rounds[env] = len(spots), radius_m, leg_m, period_s
-        self.schedules[env], self._scheduled[env] = -1, not 2 < len(site.targets) <= schedule.MOST_PLACES
+        self.schedules[env], self._scheduled[env] = (
+            -1,
+            not (site.targets and 2 < len(spots) <= schedule.MOST_PLACES),
+        )
 
     def make_schedules(self, envs: np.ndarray) -> None:
         """Only those who follow one pay for it. There is none for a whole area, or for very many places."""
@@ -114,9 +121,8 @@ def targets_of(site: MissionSite) -> tuple[np.ndarray, np.ndarray]:
     return np.array([complex(*each.spot) for each in targets]), np.array([each.weight for each in targets])
 
 
-def _lattice(site: MissionSite, pitch_m: float) -> tuple[np.ndarray, np.ndarray, float]:
+def _lattice(free: shapely.Polygon, pitch_m: float) -> tuple[np.ndarray, np.ndarray, float]:
     """Its nodes, their order up one column and down the next, and its pitch: wider on a very large site."""
-    free = site.fence.free
     pitch_m = max(pitch_m, math.sqrt(free.area / MOST_PLACES))
     low, high = np.reshape(free.bounds, (2, 2))
     counts = np.ceil((high - low) / pitch_m).astype(int)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.compiled import kernel
+from covey.tasks.mission.reports import FORGETTING_S
 from covey.world.plane import dot, length, nearest_on, unit
 
 NEAR, FAR = 7, 3
@@ -54,7 +55,7 @@ WIDE_SAMPLES = 48
 TURN_M = 12.0  # what a right angle costs
 REACH_M = 4.0  # of the spot at which a place is passed
 TOUCH_MARGIN_M = 4.0  # it passes this far inside the distance from which a place is seen
-FORGETTING_S = 240.0  # an unheard peer may have moved on, or failed
+FRESH_S = 60.0  # a peer's goal is believed for this long
 
 
 class Peers(NamedTuple):
@@ -82,7 +83,7 @@ def worths(
         )
         worth[index] *= now_s - seen_s[index] > 4 or not seen_s[index]
         for peer, goal in enumerate(peers.goals):
-            if abs(goal.real - place["spot"].real) < round_["radius_m"] and peers.unheard_s[peer] < 60:
+            if abs(goal.real - place["spot"].real) < round_["radius_m"] and peers.unheard_s[peer] < FRESH_S:
                 nearer = length(goal - peers.positions[peer]) < length(goal - here)
                 worth[index] *= 0.05 if nearer and length(goal - place["spot"]) < round_["radius_m"] else 1.0
     return worth

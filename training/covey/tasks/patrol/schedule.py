@@ -31,7 +31,7 @@ def schedule(problem: Problem, tour: np.ndarray) -> np.ndarray:
     """[vehicles, visits] of places. A route is longer than there is time for."""
     vehicles, count = len(problem.leaving_s), len(tour)
     mean_leg_s = np.array([problem.legs_s[tour[index - 1], tour[index]] for index in range(count)]).mean()
-    size = min(int(1.4 * problem.home_by_s / mean_leg_s) + 6, 2000)
+    size = min(int(1.4 * max(problem.home_by_s, 0.0) / mean_leg_s) + 6, 2000)
     routes, trial = np.zeros((2, vehicles, size), np.int64)
     scratch, cost = _scratch(problem), np.inf
     for start in range(2 * count):

@@ -125,7 +125,7 @@ def _best_lines(
     turn_cost: float,
     crowding: float,
 ) -> np.ndarray:
-    """A line is worth less for the turn that it takes, and where a peer is going or is about to pass."""
+    """A line is worth less as it turns from the last, and where a peer is going or about to pass."""
     goals = np.empty(team.shape[:2], np.complex128)
     for env, grid in enumerate(grids):
         walls, corner, scale = roads_at(charts, env).walls, grid["corner"], 1 / grid["cell_m"]
@@ -136,7 +136,7 @@ def _best_lines(
             own = map_of(grid, prior[env], left[env, held], blocks[env, held], regions[env, held])
             start, ahead = (
                 inside(walls, known[me]["position"] + known[me]["velocity"]),
-                unit(known[me]["velocity"]),
+                unit(known[me]["goal"] - known[me]["position"]),
             )
             claims = [
                 peer["position"] + 4 * peer["velocity"]
@@ -161,7 +161,7 @@ def _best_lines(
                 for station in range(1, int((room_m + RADIUS / scale) / GREEDY_STATION_M) + 1):
                     spot, free = start + station * GREEDY_STATION_M * heading, 1.0
                     before, company = value, at(crowd, (spot - corner) * scale, REGION)
-                    for claim in claims[: len(claims) * (station < 8)]:
+                    for claim in claims:
                         free = min(free, length(claim - spot) * scale / (2 * RADIUS))
                     free /= 1 + crowding * company
                     for lateral in (-3.0, -1.0, 1.0, 3.0):

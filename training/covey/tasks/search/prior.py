@@ -21,7 +21,7 @@ GRID = np.dtype([("corner", complex), ("cell_m", float), ("rows", np.int64), ("c
 
 
 class SearchBriefing(Briefing):
-    """`prior[env]` holds the rows of that episode's grid, one after another. It sums to 1."""
+    """`prior[env]` holds that episode's grid, row after row. It sums to 1, less what is out of sight."""
 
     def __init__(self, rules: Any, num_envs: int) -> None:
         super().__init__(rules, num_envs)
@@ -32,7 +32,9 @@ class SearchBriefing(Briefing):
     def load(self, env: int, site: MissionSite, footprint_radius_m: float, speed_m_s: float) -> None:
         grid = _grid_over(site, footprint_radius_m / RADIUS)
         super().load(env, site, footprint_radius_m, speed_m_s)
-        prior = _prior(site, grid).ravel()
+        prior = (_prior(site, grid) * cells_in(self.in_sight(env), grid)).ravel()
+        if not prior.any():
+            raise InputError("keep-outs cut all of the site's prior off from its pads")
         self.grids[env], self.prior = grid, widened(self.prior, len(prior))
         self.prior[env, : len(prior)], self.prior[env, len(prior) :] = prior, 0
         self.typical_prior[env] = np.square(prior).sum()

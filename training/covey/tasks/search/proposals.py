@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.compiled import kernel
+from covey.tasks.mission.reports import FORGETTING_S
 from covey.tasks.search.maps import UNSEARCHED, Map
 from covey.tasks.search.prior import BLOCK, RADIUS, REGION
 from covey.world.plane import cross, dot, length, squared, unit
@@ -71,7 +72,6 @@ NEAR, CROWD_REACH = 3, 4  # regions
 _CROWD = np.exp(
     -np.square(np.mgrid[-CROWD_REACH : CROWD_REACH + 1, -CROWD_REACH : CROWD_REACH + 1]).sum(0) / 6
 )
-FORGETTING_S = 240.0  # an unheard peer may have moved on, or failed
 
 
 class Overview(NamedTuple):
