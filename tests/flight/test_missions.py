@@ -16,6 +16,8 @@ from covey.runs.datasets import make_dataset
 from covey.tasks.registry import make_task
 from covey_flight.onboard.finds import Detection
 from covey_flight.onboard.messages import Phase, Report
+from covey_flight.onboard.safety import Posture
+from covey_sim.faults import StagedFault
 from covey_sim.swarm import FlyOptions, Options, describe
 from flight import records
 from flight.sites import write_site
@@ -73,6 +75,35 @@ def test_a_data_set_and_an_explanation_say_why_they_cannot_use_it(searched, tmp_
     ):
         with pytest.raises(InputError, match="observations stay on its vehicles"):
             use()
+
+
+def test_a_vehicle_that_dies_on_its_way_down_fails_the_flight(stage):
+    rehearsal = stage("search", baseline="greedy", **SHORT)
+    while rehearsal.vehicles[1].pilot.posture != Posture.DESCENDING:
+        rehearsal.step()
+    rehearsal._stage(StagedFault(0, "kill", 1))
+    flown = rehearsal.run()
+    assert not flown["completed"] and [(each["kind"], each["vehicle"]) for each in flown["faults"]] == [
+        ("vehicle_lost", 1)
+    ]
+
+
+def test_a_landing_short_of_the_reserve_fails_the_flight(stage):
+    rehearsal = stage("search", baseline="greedy", **SHORT | {"vehicles": 1})
+    run_until(rehearsal, 60)
+    rehearsal.fleet.set_battery(0, 0.4)
+    flown = rehearsal.run()
+    assert flown["batteries"][0] < 0.18 and [each["kind"] for each in flown["faults"]] == ["low_battery"]
+
+
+@pytest.mark.parametrize("method", ["observe", "choose", "wanted_velocity"])
+def test_an_error_in_the_missions_code_sends_that_vehicle_home(stage, method):
+    rehearsal = stage("search", **SHORT | {"vehicles": 2})
+    run_until(rehearsal, 40)
+    setattr(rehearsal.vehicles[1].duty.planner.onboard, method, lambda *_: 1 / 0)
+    flown = rehearsal.run()
+    assert [(each["kind"], each["vehicle"]) for each in flown["faults"]] == [("policy_failed", 1)]
+    assert flown["landed"] == 2 and not flown["breaches"]
 
 
 def test_with_the_ground_cut_all_fly_on_and_each_find_arrives_later_and_once(stage):
@@ -184,6 +215,8 @@ def test_flags_and_rules_say_the_same(tmp_path):
         ("search", {"radio": Radio(bytes_per_s=100)}, "this team needs"),
         ("search", {"loss": 1}, "loses every message"),
         ("search", {"radio": Radio(range_m=3)}, "beyond its link's range"),
+        ("search", {"separation": 12, "rules": {"height_m": 118}}, "this site allows"),
+        ("search", {"vehicles": 2, "radio": Radio(range_m=20), "rules": {"height_m": 117}}, "share one need"),
         ("search", {"baseline": "zigzag"}, "unknown baseline 'zigzag': choose random, lawnmower"),
         ("skirmish-5v6", {"baseline": "random"}, "cannot fly"),
     ],

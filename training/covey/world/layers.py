@@ -5,6 +5,12 @@ import numpy as np
 from covey.sites.geometry import Fence
 
 HEADROOM_M = 1.5  # between the highest layer and the ceiling
+LEAST_PITCH_M = 5.0
+
+
+def headroom_m(pitch_m: float) -> float:
+    """Of a mission. A wider pitch allows for two vehicles' height errors, and the ceiling needs one's."""
+    return HEADROOM_M + (pitch_m - LEAST_PITCH_M) / 2
 
 
 def layer_ranks(pads: np.ndarray, fence: Fence, count: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from covey.sites.distances import ENDURANCE_MINUTES, ESTIMATE_ERROR_M
 from covey.sites.geometry import Spot
 from covey.sites.layout import Layout
 from covey_flight.onboard.safety import Limits, place_pads
+from covey_flight.onboard.safety.layers import layer_count, pitch_m
 
 PLAN_FILE = "swarm.json"
 POLICY_FILE = "swarm.onnx"
@@ -97,9 +98,10 @@ class FlightPlan(Model):
 
     @property
     def ground_reach(self) -> Reach:
+        """A real link has its own reach, and needs no model that would drop the crew's orders."""
         radio = self.radio
         like_the_radio = Reach(loss=radio.loss, burst_steps=radio.burst_steps, range_m=radio.range_m)
-        return radio.ground or (like_the_radio if self.spec.mission else Reach())
+        return radio.ground or (like_the_radio if self.spec.mission and self.simulated else Reach())
 
     @property
     def lockstep(self) -> bool:
@@ -138,10 +140,12 @@ class FlightPlan(Model):
     @property
     def drift_m(self) -> float:
         """How far a vehicle that loses its position at the task's top could go before it is down."""
-        limits = self.limits
-        return (limits.wind_m_s + limits.max_speed_m_s) * (
-            ADRIFT_EXTRA_S + limits.task_top_m / limits.max_descent_m_s
-        )
+        limits, top_m = self.limits, self.limits.task_top_m
+        if limits.layered:
+            top_m += pitch_m(limits) * (
+                min(layer_count(self.layout.fence.max_height_m, limits), self.vehicles) - 1
+            )
+        return (limits.wind_m_s + limits.max_speed_m_s) * (ADRIFT_EXTRA_S + top_m / limits.max_descent_m_s)
 
     def spread(
         self, starts_enu_m: np.ndarray, own_pads: Sequence[Spot] | None = None, margin_m: float | None = None

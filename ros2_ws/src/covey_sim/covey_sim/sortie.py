@@ -10,11 +10,12 @@ from covey.sites.distances import ENDURANCE_MINUTES
 from covey.sites.layout import Layout
 from covey.tasks.registry import make_task
 from covey_flight.ground.mission.ground_plan import unsafe_pads
-from covey_flight.onboard.safety.layers import pitch_m
+from covey_flight.onboard.safety.layers import layer_count, pitch_m
 from covey_flight.onboard.safety.limits import Limits
 from covey_flight.plan import FlightPlan
 from covey_sim.options import FlyOptions, Options
 
+HEARD_FROM_S = 4.0  # two that share a layer must hear each other this long before one could reach the other
 _RULES_OF_FLAGS = {"wind": "wind_m_s", "endurance": "endurance_minutes", "position_error": "position_error_m"}
 
 
@@ -66,7 +67,18 @@ def with_pads(plan: FlightPlan, task: Any, starts_enu_m: np.ndarray) -> tuple[Fl
         found["rules"] = plan.rules_from(pads)
     plan = plan.model_copy(update=found)
     _check_reach(plan, pads)
+    _check_shared_layers(plan)
     return plan, pads
+
+
+def _check_shared_layers(plan: FlightPlan) -> None:
+    layers = layer_count(plan.layout.fence.max_height_m, plan.limits)
+    needed_m = HEARD_FROM_S * plan.limits.max_speed_m_s
+    if layers < plan.vehicles and (plan.radio.range_m or math.inf) < needed_m:
+        raise InputError(
+            f"the ceiling has room for {layers} of {plan.vehicles} layers, and vehicles that share one need"
+            f" a radio range of {needed_m:g} m at this speed: fly fewer, slower or lower"
+        )
 
 
 def _check_reach(plan: FlightPlan, pads: np.ndarray) -> None:

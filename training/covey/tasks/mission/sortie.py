@@ -13,7 +13,7 @@ from covey.tasks.mission.conditions import Conditions
 from covey.tasks.mission.rules import MissionRules
 from covey.world import battery
 from covey.world.battery import CLIMB_M_S, SINK_M_S, WINDING
-from covey.world.layers import HEADROOM_M, layer_ranks
+from covey.world.layers import headroom_m, layer_ranks
 from covey.world.plane import inside, length
 from covey.world.response import fly
 from covey.world.routes import route_m
@@ -56,9 +56,9 @@ WEATHER = np.dtype(
 
 def layers_m(rules: MissionRules, site: MissionSite) -> np.ndarray:
     """The height at which each vehicle works. Under a low ceiling, some share one."""
-    room_m = site.fence.max_height_m - HEADROOM_M - rules.height_m
+    room_m = site.fence.max_height_m - headroom_m(rules.layer_pitch_m) - rules.height_m
     if room_m < 0 or rules.height_m < site.fence.min_height_m:
-        low_m, high_m = site.fence.min_height_m, site.fence.max_height_m - HEADROOM_M
+        low_m, high_m = site.fence.min_height_m, site.fence.max_height_m - headroom_m(rules.layer_pitch_m)
         raise InputError(f"height_m is {rules.height_m:g}, and this site allows {low_m:g} to {high_m:g}")
     count = math.floor(room_m / rules.layer_pitch_m) + 1
     return rules.height_m + rules.layer_pitch_m * layer_ranks(

@@ -57,7 +57,9 @@ class PolicyNode(PlanNode):
             topics.DETECTIONS.of(vehicle.me).listen(self, self._detect, Detection.parse)
         else:
             self._observations = topics.OBSERVATION.of(vehicle.me).listen(
-                self, self._sense, lambda data: Observation.unpack(data, self.plan.spec)
+                self,
+                self._sense,
+                lambda data: Observation.unpack(data, self.plan.spec, bool(self.plan.baseline)),
             )
 
     @property
@@ -290,6 +292,8 @@ class VehicleNode(PlanNode):
             waiting = pilot.phase in (Phase.CONNECTING, Phase.PREPARING, Phase.READY, Phase.ARMING)
             if waiting or self._now_s - self._orphaned_s > self.plan.endurance_s:
                 pilot.land()
+            elif self.plan.spec.mission:  # nobody could recall it, or record what it finds
+                pilot.go_home("mission_lost", "the mission node has ended")
         alone_s = self._now_s - max(pilot.mission_heard_s, self._first_tick_s)
         awaited = math.isinf(pilot.mission_heard_s) and not shell.stopping  # it has yet to hear of any fault
         if self.plan.key and pilot.idle:  # across a radio, its last beacons and faults may need repeating
@@ -297,8 +301,8 @@ class VehicleNode(PlanNode):
             alone_s = min(alone_s, self._now_s - self._idle_s)
         dismissed = orphaned or pilot.command is Command.END
         linger_s = LINGER_S + awaited * self.plan.ready_timeout_s
-        if self.plan.spec.mission and pilot.phase is Phase.LANDED and not shell.stopping:
-            linger_s = self.plan.endurance_s  # the base may yet lack its finds and its trail
+        if self.plan.spec.mission and pilot.phase in (Phase.PILOTED, Phase.LANDED) and not shell.stopping:
+            linger_s = self.plan.endurance_s  # peers need its beacons, and the base its finds and its trail
         unwanted = dismissed or alone_s > linger_s
         if self.plan.simulated and (signal.SIGTERM in shell.signals or pilot.command is Command.END):
             shell.finish()

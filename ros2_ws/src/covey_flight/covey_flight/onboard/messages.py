@@ -151,10 +151,10 @@ class Observation(NamedTuple):
         return np.concatenate([self[:4], self.features, *extras])
 
     @classmethod
-    def unpack(cls, data: np.ndarray, spec: Spec) -> Self:
+    def unpack(cls, data: np.ndarray, spec: Spec, scripted: bool = False) -> Self:
         end = 4 + spec.features
         size = end + spec.actions * spec.masked
-        sizes = size, size + (1 if spec.discrete else spec.actions)
+        sizes = size, size + scripted * (1 if spec.discrete else spec.actions)
         if len(data) not in sizes or not np.isfinite(data[:4]).all() or data[1:3].min() < 0:
             raise ValueError(f"it must be {size} numbers: time, episode, step, active, features and any mask")
         mask, action = data[end:size] > 0 if spec.masked else None, data[size:] if len(data) > size else None

@@ -19,6 +19,7 @@ from covey_flight.onboard.setup import Steps, until
 from covey_flight.plan import TICK_S, FlightPlan
 
 LAST_BATTERY = 0.08  # with less it lands where it is, before the autopilot's failsafe does
+RESERVE_SLACK = 0.015  # a reading is rounded to a whole percent
 HOLD_WITHOUT_MISSION_S = 1.5
 HOME_WITHOUT_MISSION_S = 5.0
 CLIMB_TIMEOUT_S = 60.0
@@ -60,6 +61,7 @@ class Pilot:
         self.spare_s = math.nan  # until it must turn for home
         self._due_down_s = math.inf  # a mission ends by the stated endurance, even on a better battery
         self._must_land = self._must_go_home = self._given_up = False
+        self._within_reserve = True
         self._script = self._fly()
 
     def tick(self) -> None:
@@ -273,6 +275,8 @@ class Pilot:
                 self.land("no_take_off", "it did not reach its height")
             helm.steer(guidance.toward(above_pad_enu_m, helm.position_enu_m))
             yield
+            if self._alone:  # layers are dealt again if a peer's pad settles late
+                above_pad_enu_m = (*above_pad_enu_m[:2], helm.guard.working_height_m)
         while not self._done:
             self.phase = Phase.FLYING
             self._cruise()
@@ -342,6 +346,12 @@ class Pilot:
         battery, delay_s = self.battery, self._helm.timing.delay_s
         if trouble := self.preflight.accuracy.trouble():
             self.land(*trouble)
+        if self._alone and self._within_reserve and battery.share < RESERVE - RESERVE_SLACK:
+            self._within_reserve = False
+            if self._done:  # else it is said as it turns for home
+                self._report(
+                    "low_battery", f"the battery is at {battery.share:.0%}", "it lands short of its reserve"
+                )
         if self._landing.begun:
             return
         if delay_s > TASK_DELAY_S:
@@ -354,6 +364,7 @@ class Pilot:
                 outlasts = battery.usable_s > self._due_down_s - self._link.now_s + OUTLASTING_S
                 self.finish("the sortie's time is up" if outlasts else text)
             else:
+                self._within_reserve &= self._done
                 self.go_home("low_battery", text)
         if (jump_m := self._helm.estimate.jump_m) > LARGEST_JUMP_M:
             self.go_home("position_jump", f"its position has jumped by {jump_m:.0f} m")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from covey_flight.onboard.planner import Planner
 from covey_flight.plan import FlightPlan
 
 MOST_WAITING = 4  # reports from one peer
+Result = TypeVar("Result")
 
 
 class Sortie(Duty):
@@ -35,7 +37,7 @@ class Sortie(Duty):
         self.start_s = self._lifted_s = math.inf
         self._step, self._spot = -1, complex(self.planner.pads[me])
         self._waiting: list[dict[int, Report]] = [{} for _ in range(plan.vehicles)]  # by sender, then step
-        self._briefed = self._find_dropped = False
+        self._briefed = self._find_dropped = self._failed = False
 
     def obey(self, order: Order) -> None:
         """The goals of a mission's orders are its pads, so that all vehicles take them to be the same."""
@@ -74,12 +76,33 @@ class Sortie(Duty):
         if steps < self._step + 1 or not Phase.ARMING <= phase <= Phase.LANDED:
             return None
         self._step = int(steps)
-        return self._observe(now_s)
+        idle = Observation(now_s, 0, self._step, False, np.zeros(self._plan.spec.features, np.float32))
+        return self._planned(lambda: self._observe(idle), idle)
 
     def scripted(self, observation: Observation) -> np.ndarray:
-        return self.planner.scripted()
+        return self._planned(self.planner.scripted, np.array(np.nan))
 
     def carry_out(self, action: np.ndarray | None, began_s: float, began_enu_m: Vector) -> Guidance:
+        self._planned(lambda: self._choose(action), None)
+        return self
+
+    def wanted(self, now_s: float, position_enu_m: Vector, velocity_enu_m_s: Vector) -> Vector:
+        """The filter keeps it in its layer."""
+        position, velocity = complex(*position_enu_m[:2]), complex(*velocity_enu_m_s[:2])
+        level = self._planned(lambda: self.planner.onboard.wanted_velocity(position, velocity), 0j)
+        return level.real, level.imag, 0.0
+
+    def _planned(self, work: Callable[[], Result], otherwise: Result) -> Result:
+        """Mission code may be a user's, and may raise anything. The way home needs none of it."""
+        if not self._failed:
+            try:
+                return work()
+            except Exception as error:
+                self._failed = True
+                self._pilot.go_home("policy_failed", f"the mission's code failed: {error!r:.200}")
+        return otherwise
+
+    def _choose(self, action: np.ndarray | None) -> None:
         planner = self.planner
         if action is not None:
             planner.choose(action)
@@ -88,15 +111,8 @@ class Sortie(Duty):
         if not self._pilot.on_task:
             planner.head_home()
         self._send(planner.compose())
-        return self
 
-    def wanted(self, now_s: float, position_enu_m: Vector, velocity_enu_m_s: Vector) -> Vector:
-        """The filter keeps it in its layer."""
-        position, velocity = complex(*position_enu_m[:2]), complex(*velocity_enu_m_s[:2])
-        level = self.planner.onboard.wanted_velocity(position, velocity)
-        return level.real, level.imag, 0.0
-
-    def _observe(self, now_s: float) -> Observation:
+    def _observe(self, idle: Observation) -> Observation:
         planner, pilot, helm, spec = self.planner, self._pilot, self._helm, self._plan.spec
         self._absorb()
         if self._step >= spec.max_steps:
@@ -108,8 +124,8 @@ class Sortie(Duty):
         on_task = pilot.on_task
         planner.sense(self._step, self._spot, velocity, np.nan_to_num(pilot.spare_s), at_height, on_task)
         if on_task and not self._plan.baseline:
-            return Observation(now_s, 0, self._step, True, *planner.observe())
-        return Observation(now_s, 0, self._step, on_task, np.zeros(spec.features, np.float32))
+            return Observation(idle.time_s, 0, self._step, True, *planner.observe())
+        return idle._replace(active=on_task)
 
     def _absorb(self) -> None:
         """The reports of earlier steps, if the radio model lets them through. It draws as training does."""

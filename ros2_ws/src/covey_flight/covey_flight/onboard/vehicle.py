@@ -106,7 +106,8 @@ class Vehicle:
         last, estimate = self.agent.observation, self.helm.estimate
         if order.command is Command.GO and last and order.time_s <= last.time_s:
             return  # overtaken by the episode's first observation
-        if order.command is not Command.END and not self._hears_ground():
+        recall = order.command in (Command.HOME, Command.LAND) and not self._plan.simulated
+        if not (order.command is Command.END or (recall and self._plan.spec.mission) or self._hears_ground()):
             return
         if estimate.origin is None and math.isfinite(sum(order.origin_deg)):
             place = dict(zip(("lat_deg", "lon_deg"), map(float, order.origin_deg), strict=True))

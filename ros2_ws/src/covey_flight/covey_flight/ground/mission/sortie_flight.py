@@ -90,11 +90,11 @@ class SortieFlight(Mission):
     def _fly_task(self) -> Generator:
         plan, team = self._plan, self.team
         pads_enu_m = np.array(plan.pads_enu_m or team.pads.places_m[:, :2].round(2))
+        team.gives_up = False
         if not plan.simulated:
             self.episodes.lay_out(plan.rules_from(pads_enu_m))
             yield  # that took a while, and the order must bear the right time
         self._take_off()
-        team.gives_up = False
         heights_m = np.full(plan.vehicles, plan.scale.base_height_m)
         self.command, self._goals_enu_m = Command.GO, np.column_stack([pads_enu_m, heights_m])
         while team.in_phase(Phase.READY).any():
@@ -159,7 +159,8 @@ class SortieFlight(Mission):
         moved_m = np.linalg.norm((truth_enu_m - team.beacons[:, Beacon.POSITION])[:, :2], axis=1)
         from_pad_m = np.linalg.norm((truth_enu_m - team.pads.places_m)[:, :2], axis=1)
         self._flew_on = silent & (self._flew_on | (moved_m > FLOWN_ON_M))
-        came_home = (from_pad_m <= HOME_WITHIN_M) & (self._flew_on | team.out)
+        unhearable = self._ground.is_cut(self._now_s)  # else one that had landed on its pad would say so
+        came_home = (from_pad_m <= HOME_WITHIN_M) & (self._flew_on | team.out & unhearable)
         dead = silent & team.on_ground & ~came_home & ~team.lost & (team.phases < Phase.FAILSAFE.value)
         for vehicle in np.flatnonzero(dead & (team.phases > Phase.ARMING.value)).tolist():
             self._lose(vehicle, "it fell silent, and came down")

@@ -84,14 +84,14 @@ class LayeredFallback(Fallback):
     ) -> None:
         """A silent peer may have died, and be sinking where it was last heard. That matters until it is past.
 
-        It has flown on if it was far off, or if several fell silent at once. So it has if this vehicle hears
-        nobody even by the pads: the fault is then its own.
+        It has flown on if several fell silent at once. So it has if this vehicle hears nobody even by
+        the pads: the fault is then its own.
         """
         table, limits, since_s = self._table, self._limits, self._since_s
         together = (np.abs(since_s[:, None] - since_s[silent]) < limits.silence_s).sum(axis=1) > 1
         alone = not self.in_contact and unheard.sum() == len(unheard) - 1
         deaf = alone and abs(table.pads[table.me] - stop) < PADS_WITHIN_M
-        self.left = silent & (self._far | together | deaf) | self._blown_away
+        self.left = silent & (together | deaf) | self._blown_away
         past = sunk_m(table.heights_m, now_s - table.sent_s) < up_m - limits.vertical_m
         gliding = self._blown_away & (now_s - table.sent_s < GLIDE_S)
         self.gone = self.left & ~gliding | unheard & past & (table.postures != Posture.PILOTED.value)

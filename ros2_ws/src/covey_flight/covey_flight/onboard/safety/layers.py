@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from covey.sites.geometry import Fence
-from covey.world.layers import HEADROOM_M, layer_ranks
+from covey.world.layers import HEADROOM_M, headroom_m, layer_ranks
 from covey_flight.onboard.safety.limits import Limits
 
 SLACK_M = 0.5
@@ -28,7 +28,8 @@ def highest_climb_m(limits: Limits) -> float:
 
 
 def layer_count(ceiling_m: float, limits: Limits) -> int:
-    count = math.floor((ceiling_m - HEADROOM_M - lowest_m(limits)) / pitch_m(limits)) + 1
+    top_m = ceiling_m - (headroom_m(pitch_m(limits)) if limits.layered else HEADROOM_M)
+    count = math.floor((top_m - lowest_m(limits)) / pitch_m(limits)) + 1
     return max(count, 1 if limits.layered else 0)
 
 
