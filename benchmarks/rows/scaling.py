@@ -7,7 +7,7 @@ from benchmarks.processes import run_command
 from benchmarks.sides import Side, compared, result_of
 
 VEHICLES_IN_ALL = 4000
-LONG_RUN = 5_000_000
+LONG_RUN = 4_000_000
 # Ten times the vehicles on ten times the area. Coverage's square is fixed, so its distances shrink instead.
 TEAMS = {
     "coverage": (
