@@ -51,7 +51,7 @@ def test_deep_json_in_a_checkpoint_or_a_data_set_is_refused(covey_cli, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("corner", "cause"), [("7" * 5000, "finite"), (DEEP_LIST, "nested too deeply")], ids=len
+    ("corner", "cause"), [("7" * 5000, "malformed"), (DEEP_LIST, "nested too deeply")], ids=len
 )
 def test_a_site_in_json_is_limited(covey_cli, tmp_path, corner, cause):
     field = {"type": "Polygon", "coordinates": [[[8, 47], [8.01, 47], ["CORNER", 47.01], [8, 47]]]}

@@ -9,7 +9,9 @@ import tomli_w
 
 import covey
 from covey.config import read_toml
+from covey.runs.config import resolve
 from covey.runs.records import read_curves, read_run
+from covey.sweeps.plan import Plan
 
 
 @pytest.mark.parametrize("commit", ["74f55f4", "28be063"])
@@ -26,6 +28,13 @@ def test_a_stored_sweep_opens_and_resumes(tmp_path, commit):
     # A run that had started again would have logged other times.
     np.testing.assert_array_equal(read_curves(stopped)["seconds"][:1], curves["seconds"][:1])
     assert read_run(finished).config["settings"].items() <= read_run(not_begun).config["settings"].items()
+
+
+def test_a_variant_that_had_not_begun_gets_the_presets_that_its_siblings_had(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("released") / "28be063", tmp_path / "sweep")
+    plan = Plan.read(folder).model_copy(update={"grid": {"settings.lr": [0.002, 0.005]}})
+    begun, waiting = (resolve(config) for _, config in plan.variants(folder))
+    assert list(waiting.differences(begun)) == [("settings.lr", 0.005)]
 
 
 @pytest.mark.parametrize("file", ["sweep.toml", "runs/1-lr=0.002/seed-0/config.toml"])

@@ -18,6 +18,7 @@ CONFIG, CURVES, POLICY = "config.toml", "curves.csv", "policy.onnx"
 STAGES = "stage-[0-9]*"
 MAX_CURVES_BYTES = 20_000_000
 MAX_DEPTH = 4
+_LATER_SETTINGS = {"combine": "mean", "optimizer": "adam", "proposal_hidden": 32}
 _WHOLE_POLICY_GRADIENT = {"messages", "critic", "credit", "anneal", "value_weight", "max_grad_norm"}
 
 Columns = dict[str, np.ndarray]
@@ -52,7 +53,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 def with_later_settings(config: dict[str, Any]) -> dict[str, Any]:
     """A whole record from before a setting existed gets what was then the only way, not a preset's."""
     if isinstance(settings := config.get("settings"), dict) and settings.keys() >= _WHOLE_POLICY_GRADIENT:
-        return config | {"settings": {"combine": "mean", "optimizer": "adam"} | settings}
+        return config | {"settings": _LATER_SETTINGS | settings}
     return config
 
 

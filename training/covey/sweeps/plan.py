@@ -58,7 +58,8 @@ class Plan(Model):
         """Each combination's folder name and config.
 
         A run has one worker unless told otherwise: runs side by side use the cores better. In a sweep that
-        has begun, a variant's first record stands in for the presets, which an upgrade may have changed.
+        has begun, a record stands in for the presets, which an upgrade may have changed: the variant's own
+        first, or another's where the presets are the same.
         """
         self._check()
         for number, values in enumerate(itertools.product(*self.grid.values()), 1):
@@ -66,6 +67,9 @@ class Plan(Model):
             words = [f"{key.rpartition('.')[2]}={value}" for key, value in chosen.items()]
             name = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", "-".join([str(number), *words]))[:80]
             records = sorted((begun_in / RUNS / name).glob(f"seed-*/{CONFIG}")) if begun_in else []
+            if begun_in and not records and not self.grid.keys() & {"algo", "preset"}:
+                records = sorted((begun_in / RUNS).glob(f"*/seed-*/{CONFIG}"))
+                records = [path for path in records if not own_code(read_config(path.parent))]
             below = read_config(records[0].parent) if records else {"workers": 1}
             planned = merged(self.config, *map(nested, chosen, values))
             if unplanned := set(own_code(below).values()) - set(own_code(planned).values()):

@@ -50,7 +50,7 @@ class MissionRules(Model):
     wind_m_s: float = Field(0.0, ge=0, le=15)
     lag_s: float = Field(0.5, gt=0, le=2, description="how far the velocity trails its setpoint")
     position_error_m: float = Field(ESTIMATE_ERROR_M, ge=0, le=10, description="horizontal RMS")
-    lost_vehicles: int = Field(0, ge=0, description="this many fail, each at a random time")
+    lost_vehicles: int = Field(0, ge=0, le=MOST_VEHICLES, description="this many fail, each at a random time")
     area_ha: float = Field(265.0, ge=1, le=100_000, description="of a random site")
     keep_outs: int = Field(3, ge=0, le=100, description="in a random site")
     site: MissionSite | None = Field(None, description="with none, each episode draws one")

@@ -67,7 +67,8 @@ class SafetyFilter:
 
     @property
     def _highest_m(self) -> float:
-        return self.ceiling_m - HEIGHT_MARGIN_M - self.height_margin_m
+        top_m = self.ceiling_m - self.limits.ceiling_buffer_m(self.ceiling_m)
+        return top_m - HEIGHT_MARGIN_M - self.height_margin_m
 
     @property
     def unheard(self) -> list[int]:

@@ -28,8 +28,8 @@ def highest_climb_m(limits: Limits) -> float:
 
 
 def layer_count(ceiling_m: float, limits: Limits) -> int:
-    top_m = ceiling_m - (headroom_m(pitch_m(limits)) if limits.layered else HEADROOM_M)
-    count = math.floor((top_m - lowest_m(limits)) / pitch_m(limits)) + 1
+    room_m = headroom_m(pitch_m(limits)) if limits.layered else HEADROOM_M + limits.ceiling_buffer_m(ceiling_m)
+    count = math.floor((ceiling_m - room_m - lowest_m(limits)) / pitch_m(limits)) + 1
     return max(count, 1 if limits.layered else 0)
 
 

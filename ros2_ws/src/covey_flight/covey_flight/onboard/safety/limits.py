@@ -8,6 +8,7 @@ from pydantic import Field
 
 from covey.config import Model
 from covey.sites.distances import LEAST_ABOVE_M, LEAST_APART_M, SEPARATION_M
+from covey.world.layers import HEADROOM_M
 
 FAR_M, FAR_S = 50.0, 12.5  # at the games' top speed, and as a time at any speed
 STEADY_WIND_M_S = 4.0  # the usual distances allow for this much
@@ -75,6 +76,10 @@ class Limits(Model):
     def overlap_m(self) -> float:
         """Two that are this far inside their separation must keep their heights apart."""
         return 0.5 + 0.4 * self.position_error_m
+
+    def ceiling_buffer_m(self, ceiling_m: float) -> float:
+        """What `fence_buffer_m` is to the fence. It never puts the task's own height out of reach."""
+        return min(1.5 * self.fence_buffer_m, max(ceiling_m - HEADROOM_M - self.task_top_m, 0.0))
 
     def accuracy_margin_m(self, accuracy_m: float) -> float:
         """What a vehicle with this RMS error adds to its distances."""
