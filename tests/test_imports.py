@@ -80,6 +80,8 @@ def test_no_code_names_a_task_outside_its_folder(root):
         texts = {
             node.value for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Constant)
         }
+        if file == root / SOURCES["covey"] / "__init__.py":  # it names coverage.py, the library
+            texts.discard("coverage")
         if file.parent.name in BUILT_IN:  # a task's own script may be called what another task is
             texts -= find_task(file.parent.name).baselines.keys()
         assert not [name for name in texts & BUILT_IN.keys() if name.partition("-")[0] != file.parent.name], (
@@ -118,6 +120,12 @@ print(*sys.modules)
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout
     assert not heavy & set(loaded.split())
+
+
+def test_a_folder_named_coverage_beside_a_script_does_no_harm(tmp_path):
+    (tmp_path / "coverage").mkdir()
+    program = "import covey.compiled"
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
 
 
 def test_onnxruntimes_telemetry_is_off_before_it_loads():

@@ -48,7 +48,7 @@ LONG_RUNS = {
 def _warm_up(bench: Bench, task: str) -> None:
     """The first run on a machine compiles kernels."""
     few = "--set settings.data.episodes=4 --set settings.data.expert_share=0" * (task == "relay")
-    run_command(bench, f"covey train {task} --steps {100 if few else 20_000} {few} --out {task} --overwrite")
+    run_command(bench, f"covey train {task} --steps {100 if few else 20_000} {few} --out warm-up --overwrite")
 
 
 def _trained(bench: Bench, task: str, seed: int, flags: str = "") -> dict[str, float]:

@@ -28,7 +28,9 @@ def highest_climb_m(limits: Limits) -> float:
 
 
 def layer_count(ceiling_m: float, limits: Limits) -> int:
-    room_m = headroom_m(pitch_m(limits)) if limits.layered else HEADROOM_M + limits.ceiling_buffer_m(ceiling_m)
+    room_m = (
+        headroom_m(pitch_m(limits)) if limits.layered else HEADROOM_M + limits.ceiling_buffer_m(ceiling_m)
+    )
     count = math.floor((ceiling_m - room_m - lowest_m(limits)) / pitch_m(limits)) + 1
     return max(count, 1 if limits.layered else 0)
 
