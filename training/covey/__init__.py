@@ -24,12 +24,13 @@ if TYPE_CHECKING:
 # These are read when their library loads, and child processes inherit them.
 # onnxruntime's own builds report usage to Microsoft unless told not to.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-# numba takes a run's folder named `coverage`, on the import path, for coverage.py, and then fails to load.
-if "coverage" not in sys.modules and (_found := find_spec("coverage")) and _found.origin is None:
-    sys.modules["coverage"] = None  # type: ignore[assignment]
 # oneDNN keeps a kernel for each of the last 1,024 matrix shapes, which comes to over 600 MB.
 os.environ.setdefault("LRU_CACHE_CAPACITY", "256")
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+
+# numba takes a run's folder named `coverage`, on the import path, for coverage.py, and then fails to load.
+if "coverage" not in sys.modules and (_found := find_spec("coverage")) and _found.origin is None:
+    sys.modules["coverage"] = None  # type: ignore[assignment]
 
 # Loaded on first use: a vehicle imports this package and must get neither torch nor numba.
 _HOMES = {
