@@ -57,7 +57,7 @@ def test_vehicles_that_stand_too_close_stay_on_the_ground(tmp_path):
         Running.fly(tmp_path / "out", *field.flags(), "--arm") as flight,
     ):
         assert flight.finish() == 1
-    assert "1.0 m apart" in flight.printed and not field.ever_armed
+    assert " m apart: give them 2.5 m or more" in flight.printed and not field.ever_armed
 
 
 @pytest.mark.slow
