@@ -48,7 +48,7 @@ def commanded(flight, field, hosts):
     plan = flight.out / "swarm.json"
     key = json.loads(plan.read_text())["key"]
     assert len(key) == 64 and plan.stat().st_mode & 0o777 == 0o600
-    flight.until(lambda: f"ready: covey command start {flight.out}" in flight.printed, "the crew's cue")
+    flight.until(lambda: "ready: run covey command start" in flight.printed, "the crew's cue")
     assert not any(key in " ".join(each.cmdline()) for each in flight.family())
     services = subprocess.check_output([sys.executable, Path(__file__).with_name("stranger.py"), plan])
     assert json.loads(services) == [] and not field.ever_armed

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from covey_flight.exits import LANDED_AFTER_FAULT, MISSION_EXITED
@@ -119,10 +120,10 @@ def test_a_vehicle_that_cannot_save_its_parameters_stays_on_the_ground(tmp_path)
     with Field(["udp"]) as field, Running.fly(tmp_path / "out", *field.flags(), "--arm", "--wait") as flight:
         before = field.parameters()
         flight.until_event("ready")
-        (flight.out / ".swarm.parameters_0.json.partial").symlink_to("/dev/full")
+        flight.node("vehicle", "0").rlimit(psutil.RLIMIT_FSIZE, (1, 1))
         assert command("start", flight.out).returncode == 0
         assert flight.finish() == 1
-    assert "parameters cannot be saved" in flight.printed and "No space left" in flight.printed
+    assert "parameters cannot be saved" in flight.printed and "too large" in flight.printed
     assert not field.ever_armed and field.parameters() == before
 
 
