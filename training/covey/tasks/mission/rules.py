@@ -17,7 +17,7 @@ class Variation(Model):
     """What training draws at random, each from its span. Scores and flights use the rules as they stand."""
 
     share: float = Field(0.6, ge=0, le=1, description="of the training episodes")
-    least_vehicles: int = Field(1, ge=1)
+    least_vehicles: int = Field(1, ge=1, le=MOST_VEHICLES)
     footprint_radius_m: Span = Field((10.0, 60.0), description="a random site grows with it")
     area_share: Span = Field((0.08, 1.0), description="of the rules' own area, in footprints")
     speed_m_s: Span = (5.0, 12.0)
