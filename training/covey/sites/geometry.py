@@ -101,6 +101,12 @@ def inset(area: Any, margin_m: float, **style: Any) -> Any:
     return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
+def rings_of(area: Any) -> list[np.ndarray]:
+    """Each closed ring of the area, as complex numbers. The area lies to the left of them all."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(area)))
+    return [shapely.get_coordinates(ring).view(complex)[:, 0] for ring in rings]
+
+
 def largest_part(area: Any) -> Any:
     return max(shapely.get_parts(area), key=lambda part: part.area, default=area)
 

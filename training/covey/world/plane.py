@@ -4,17 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-import shapely
 
 from covey.compiled import kernel
+from covey.sites.geometry import rings_of
 
 NUDGE_M = 0.2
-
-
-def rings_of(area: Any) -> list[np.ndarray]:
-    """Each closed ring of the area, which lies to the left of them all."""
-    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(area)))
-    return [shapely.get_coordinates(ring).view(complex)[:, 0] for ring in rings]
 
 
 def walls_of(area: Any) -> np.ndarray:

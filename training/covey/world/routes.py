@@ -7,8 +7,8 @@ import shapely
 
 from covey.compiled import kernel
 from covey.errors import InputError
-from covey.sites.geometry import Fence, inset
-from covey.world.plane import clear_share, cross, encloses, inside, length, rings_of, unit, walls_of
+from covey.sites.geometry import Fence, inset, rings_of
+from covey.world.plane import clear_share, cross, encloses, inside, length, unit, walls_of
 
 WALL_M = 3.0  # plans keep this far inside the fence, so that the safety filter need not turn them
 DETAIL_M = 1.0  # finer detail of a fence comes out of that distance

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 
 from covey.sites.distances import FENCE_MARGIN_M
-from covey.sites.geometry import Fence, inset
+from covey.sites.geometry import Fence, inset, rings_of
 from covey_flight.onboard.safety.limits import Limits
-from covey_flight.onboard.safety.routes import Routes, as_point, rings_of
+from covey_flight.onboard.safety.routes import Routes, as_point
 from covey_flight.onboard.safety.solver import RETREAT_S, Bound
 
 WALL_MARGIN_M = 1.5

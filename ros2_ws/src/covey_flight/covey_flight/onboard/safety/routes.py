@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import shapely
 
+from covey.sites.geometry import rings_of
+
 ROUTE_WORK = 15_000  # in sight lines: about a tenth of a second
 
 
@@ -16,11 +18,6 @@ def as_point(spot: complex) -> shapely.Point:
 
 def as_complex(geometry: Any) -> np.ndarray:
     return shapely.get_coordinates(geometry).view(complex)[:, 0]
-
-
-def rings_of(area: Any) -> list[np.ndarray]:
-    """Each closed ring of the area, which lies to the left of them all."""
-    return [as_complex(ring) for ring in shapely.get_rings(shapely.get_parts(shapely.orient_polygons(area)))]
 
 
 class Routes:
